@@ -1,0 +1,1 @@
+"""An offline tuberculosis screening station."""

@@ -1,0 +1,1 @@
+"""Signed model bundles, and the built-in ones."""

@@ -1,0 +1,1 @@
+"""Records, the integer posterior, grading and errors. Standard library only."""

@@ -1,0 +1,116 @@
+"""When to stop reading a slide, and what to call it."""
+
+from dataclasses import dataclass, replace
+from enum import StrEnum
+
+from tbscreen.core.grading import SCALES, Grade, Scale
+from tbscreen.core.posterior import PATCHES_PER_PAPER_FIELD, Beta, Calibration, area_of, patches_in
+
+
+class Decision(StrEnum):
+    POSITIVE = "positive"
+    NEGATIVE = "negative"
+    INCONCLUSIVE = "inconclusive"
+
+
+@dataclass(frozen=True, slots=True)
+class Evidence:
+    """The posterior's whole state after some usable fields."""
+
+    fields: int = 0
+    area_um2: int = 0
+    bacilli: int = 0
+    hits: int = 0  # patches with a detection; a patch counts at most one
+    log_odds_nano: int = 0
+    reached_positive: bool = False
+
+    @property
+    def patches(self) -> int:
+        return patches_in(self.area_um2)
+
+    @property
+    def area_mm2(self) -> float:
+        return self.area_um2 / 1e6
+
+
+@dataclass(frozen=True, slots=True)
+class SafeRule:
+    """The station's rule. It acts on evidence alone, so prevalence never changes a decision."""
+
+    calibration: Calibration
+    scale: Scale
+
+    def after_field(self, before: Evidence, area_um2: int, bacilli: int, hits: int) -> Evidence:
+        """Add one usable field, in constant time."""
+        area_um2 += before.area_um2
+        patches = patches_in(area_um2)
+        hits = min(before.hits + hits, patches)
+        log_odds = self.calibration.log_odds_nano(hits, patches)
+        reached = before.reached_positive or log_odds <= self.calibration.positive_at_nano
+        bacilli += before.bacilli
+        return Evidence(before.fields + 1, area_um2, bacilli, hits, log_odds, reached)
+
+    def is_decided(self, evidence: Evidence) -> bool:
+        return evidence.reached_positive or (
+            evidence.log_odds_nano >= self.calibration.negative_at_nano
+            and self.decision(evidence) is Decision.NEGATIVE
+        )
+
+    def is_complete(self, evidence: Evidence) -> bool:
+        """Decided, and read far enough for the grade too."""
+        return self.is_decided(evidence) and not self.is_provisional(evidence)
+
+    def decision(self, evidence: Evidence) -> Decision:
+        """The decision if reading ends here."""
+        if evidence.reached_positive:
+            return Decision.POSITIVE
+        if evidence.area_um2 < self.scale.length_um2:
+            return Decision.INCONCLUSIVE
+        if evidence.log_odds_nano <= 0:
+            return Decision.POSITIVE
+        # Betas fitted to dirty slides can explain away a count that WHO would report.
+        return Decision.INCONCLUSIVE if self.grade(evidence).is_positive else Decision.NEGATIVE
+
+    def grade(self, evidence: Evidence) -> Grade:
+        """The grade if every detection is a bacillus."""
+        return self.scale.grade(evidence.bacilli, evidence.area_um2)
+
+    def is_provisional(self, evidence: Evidence) -> bool:
+        return evidence.area_um2 < self.scale.least_area_um2(self.grade(evidence))
+
+
+@dataclass(frozen=True, slots=True)
+class PaperRule(SafeRule):
+    """The published rule, which calls even two empty fields negative. For comparison only."""
+
+    def decision(self, evidence: Evidence) -> Decision:
+        if evidence.patches == 0:
+            return Decision.INCONCLUSIVE
+        return Decision.NEGATIVE if evidence.log_odds_nano > 0 else Decision.POSITIVE
+
+
+@dataclass(frozen=True, slots=True)
+class CountAndThreshold(SafeRule):
+    """The paper's baseline: positive at 6 detections within 300 of its fields."""
+
+    def is_decided(self, evidence: Evidence) -> bool:
+        return evidence.hits >= 6 or evidence.area_um2 >= area_of(300 * PATCHES_PER_PAPER_FIELD)
+
+    def decision(self, evidence: Evidence) -> Decision:
+        if evidence.hits >= 6:
+            return Decision.POSITIVE
+        covered = evidence.area_um2 >= self.scale.length_um2
+        return Decision.NEGATIVE if covered else Decision.INCONCLUSIVE
+
+
+# Fitted to the Madrid training subjects, with the paper's thresholds of 0.001 and 0.72.
+PAPER_CALIBRATION = Calibration(
+    negative=Beta(207_530_000, 35_033_000_000_000),
+    positive=Beta(205_830_000, 305_710_000_000),
+    positive_at_nano=-6_906_754_779,
+    negative_at_nano=944_461_609,
+    origin="paper",
+)
+PAPER_SCALE = SCALES["who-fm-200x"]
+# The same betas, stopping at 0.6 once a length is covered.
+MADRID_CALIBRATION = replace(PAPER_CALIBRATION, negative_at_nano=405_465_108)

@@ -1,0 +1,1 @@
+"""Cameras, stages and light: real, replayed and simulated."""

@@ -1,0 +1,1 @@
+"""Registers, indicators and exchange formats, as pure functions of records."""

@@ -1,0 +1,1 @@
+"""Simulated smears and optics, for the demo, practice, tests and training."""

@@ -1,0 +1,1 @@
+"""What a technician does: scan, review, release."""

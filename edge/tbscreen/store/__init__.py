@@ -1,0 +1,1 @@
+"""The station's SQLite file and its migrations."""

@@ -1,0 +1,1 @@
+"""Delivery of records to the regional laboratory, by network or USB stick."""

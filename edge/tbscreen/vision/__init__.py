@@ -1,0 +1,1 @@
+"""Field quality, candidates, features and bacillus detectors."""

@@ -1,0 +1,1 @@
+"""Chest X-ray intake, quality gate, classifier and heat map."""

@@ -1,0 +1,1 @@
+"""The workstation tool: train, calibrate, evaluate and bundle models."""
