@@ -126,7 +126,7 @@ def _rows(
     empty = True
     for untrimmed in reader:
         cells = [cell.strip() for cell in untrimmed]
-        if not any(cells) or cells[0].casefold() == names[0] and _names(cells) == names:
+        if not any(cells) or (cells[0].casefold() == names[0] and _names(cells) == names):
             continue
         found = {name: cells[place] for name, place in places if place < len(cells)}
         row = Row(path, header_line + reader.line_num, found)

@@ -1,0 +1,61 @@
+"""The one reader and writer of settings files."""
+
+import tomllib
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+import tomli_w
+
+from tbscreen.core.durable import write_durably
+from tbscreen.core.errors import BadInput
+
+MAX_SETTINGS_BYTES = 2**18
+
+Shape = TypeVar("Shape")
+
+
+class BadSettings(BadInput):
+    code = "bad-settings"
+
+
+def read_settings(path: Path, shape: type[Shape]) -> Shape:
+    """Read TOML into `shape`. Keys may be in any letter case, with hyphens or underscores.
+
+    Give `shape` forbid_unknown_fields=True, so that a misspelt key cannot pass for a default.
+    """
+    if path.stat().st_size > MAX_SETTINGS_BYTES:
+        raise BadSettings(
+            f"{path} is too large for a settings file. Check that it is the right one."
+        )
+    try:
+        table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        return msgspec.convert(_plain_keys(table), shape, strict=False)
+    except UnicodeDecodeError:
+        raise BadSettings(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    except (ValueError, msgspec.ValidationError, RecursionError) as error:
+        raise BadSettings(
+            f"{path}: {error}. Correct that setting; write name = value, "
+            "with a decimal point in numbers and quotes around text."
+        ) from None
+
+
+def write_settings(path: Path, settings: object) -> None:
+    write_durably(path, tomli_w.dumps(_without_none(msgspec.to_builtins(settings))).encode())
+
+
+def _plain_keys(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_plain_keys(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    plain = {key.lower().replace("-", "_"): _plain_keys(item) for key, item in value.items()}
+    if len(plain) < len(value):
+        raise ValueError("one setting is given twice")
+    return plain
+
+
+def _without_none(value: Any) -> Any:
+    if not isinstance(value, dict):
+        return value
+    return {key: _without_none(item) for key, item in value.items() if item is not None}

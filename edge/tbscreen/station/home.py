@@ -1,0 +1,48 @@
+"""The station's folder, and what lives in it."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import platformdirs
+
+from tbscreen.bundle.archive import Bundle
+from tbscreen.bundle.installed import InstalledBundles, Role
+from tbscreen.bundle.trust import AcceptedKeys, open_bundle
+
+if TYPE_CHECKING:
+    from tbscreen.store.database import Store
+
+
+@dataclass(frozen=True, slots=True)
+class Home:
+    folder: Path
+
+    @classmethod
+    def at(cls, folder: str | Path | None) -> "Home":
+        chosen = folder or os.environ.get("TBSCREEN_DATA")
+        return cls(Path(chosen) if chosen else platformdirs.user_data_path("tbscreen"))
+
+    @property
+    def store_path(self) -> Path:
+        return self.folder / "station.sqlite"
+
+    @property
+    def accepted_keys(self) -> AcceptedKeys:
+        return AcceptedKeys(self.folder / "accepted-keys")
+
+    def installed(self, role: Role = "smear") -> InstalledBundles:
+        return InstalledBundles(self.folder / "bundles", role)
+
+    def open_store(self) -> "Store":
+        """Open the store, making it if this is a new station."""
+        from tbscreen.store.database import Store
+
+        return Store(self.store_path)
+
+    def open_bundle(self, choice: str | Path | None = None, role: Role = "smear") -> Bundle:
+        """The named bundle, or else the one in use for `role`."""
+        if choice is None:
+            return self.installed(role).current()
+        return open_bundle(choice, self.accepted_keys.owners())

@@ -1,0 +1,97 @@
+"""A scan's fields and results in the store."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from tbscreen.core.errors import BadInput
+from tbscreen.core.grading import Grade
+from tbscreen.core.records import Record, digest
+from tbscreen.core.scan_records import Candidate, Field, ScanResult, ScanStarted, conclude
+from tbscreen.core.sequential import Decision, Evidence
+from tbscreen.store.codec import body_of, decode_field, encode_field
+from tbscreen.store.database import Store
+from tbscreen.store.errors import StoreDamaged
+from tbscreen.store.gallery import GalleryItem, pack_gallery
+
+
+@dataclass(frozen=True, slots=True)
+class Scan:
+    name: str
+    started_at: str
+    started: ScanStarted
+    result: ScanResult  # for an unfinished scan, the evidence so far; never negative
+    finished: bool
+
+
+def add_field(
+    store: Store, scan: str, field: Field, crops: Sequence[bytes], fingerprint: bytes
+) -> str:
+    """Commit a field with its crops, and return its hash."""
+    content = encode_field(field)
+    with store.transaction():
+        store.put_blobs(crops)
+        row = (scan, field.number, content, fingerprint)
+        store.db.execute("INSERT INTO fields VALUES (?, ?, ?, ?)", row)
+    return digest(content)
+
+
+def fields_of(store: Store, scan: str) -> list[Field]:
+    rows = store.db.execute("SELECT content FROM fields WHERE scan = ? ORDER BY number", (scan,))
+    try:
+        return [decode_field(content) for (content,) in rows.fetchall()]
+    except ValueError as error:
+        raise StoreDamaged(store.path, "a field is unreadable") from error
+
+
+def fingerprints_of(store: Store, scan: str) -> list[bytes]:
+    query = "SELECT fingerprint FROM fields WHERE scan = ? AND length(fingerprint) ORDER BY number"
+    return [fingerprint for (fingerprint,) in store.db.execute(query, (scan,))]
+
+
+def candidates_of(store: Store, scan: str) -> list[Candidate]:
+    """Every candidate of a scan; its place in this list is its number."""
+    return [candidate for field in fields_of(store, scan) for candidate in field.candidates]
+
+
+def gallery_of(store: Store, candidates: Sequence[Candidate], numbers: Sequence[int]) -> bytes:
+    items = []
+    for number in numbers:
+        jpeg = store.blob(candidates[number].crop)
+        if jpeg is None:
+            raise StoreDamaged(store.path, "a crop is missing")
+        items.append(GalleryItem(number, candidates[number].score_milli, jpeg))
+    return pack_gallery(items)
+
+
+def result_from_fields(scan: str, started: ScanStarted, fields: Sequence[Field]) -> ScanResult:
+    if not fields:
+        return conclude(scan, started, scan, Evidence(), {})
+    refused = Counter(str(field.reason) for field in fields if field.reason)
+    return conclude(scan, started, digest(encode_field(fields[-1])), fields[-1].evidence, refused)
+
+
+def scan_named(store: Store, scan: str) -> Scan:
+    record = store.record(scan)
+    if record is None or record.kind != ScanStarted.kind:
+        raise BadInput("There is no such scan. Choose one from the results.")
+    return _scan(store, record)
+
+
+def scans(store: Store, specimen: str | None = None) -> Iterator[Scan]:
+    """Stored scans, oldest first, finished or not."""
+    for record in store.records(kind=ScanStarted.kind, subject=specimen):
+        yield _scan(store, record)
+
+
+def _scan(store: Store, record: Record) -> Scan:
+    name, started = record.hash, body_of(record, ScanStarted)
+    for result in store.bodies(ScanResult, record.subject):
+        if result.scan == name:
+            return Scan(name, record.at, started, result, finished=True)
+    so_far = result_from_fields(name, started, fields_of(store, name))
+    if not so_far.evidence.reached_positive:
+        so_far = replace(so_far, decision=Decision.INCONCLUSIVE, provisional=True)
+    if so_far.grade is Grade.NEGATIVE:
+        so_far = replace(so_far, grade=Grade.INCOMPLETE)
+    return Scan(name, record.at, started, so_far, finished=False)
