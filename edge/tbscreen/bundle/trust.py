@@ -28,9 +28,8 @@ def open_bundle(name_or_path: str | Path, accepted_keys: Collection[str] = ()) -
         return read_bundle(BUILTIN_FOLDER / f"{name}.zip")
     path = Path(name_or_path)
     if not path.is_file():
-        raise BundleError(
-            f"There is no bundle {path}. Give a bundle file or one of: {', '.join(builtin_names())}."
-        )
+        names = ", ".join(builtin_names())
+        raise BundleError(f"There is no bundle {path}. Give a bundle file or one of: {names}.")
     bundle = read_bundle(path)
     require_trusted(bundle, accepted_keys)
     return bundle
@@ -38,9 +37,13 @@ def open_bundle(name_or_path: str | Path, accepted_keys: Collection[str] = ()) -
 
 def read_bundle(path: Path) -> Bundle:
     """Read a bundle file and check that it is whole, whoever signed it."""
+    return unpack_bundle(bundle_bytes(path), str(path))
+
+
+def bundle_bytes(path: Path) -> bytes:
     if path.stat().st_size > MAX_BUNDLE_BYTES:
         raise too_large(str(path))
-    return unpack_bundle(path.read_bytes(), str(path))
+    return path.read_bytes()
 
 
 def require_trusted(bundle: Bundle, accepted_keys: Collection[str]) -> None:

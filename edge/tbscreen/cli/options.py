@@ -11,6 +11,23 @@ if TYPE_CHECKING:
 PATH = click.Path(path_type=Path)
 
 
+class Share(click.ParamType):
+    """A number from 0 to 1. click's FloatRange would let nan through."""
+
+    name = "0..1"
+
+    def __init__(self, open_ends: bool = False) -> None:
+        self._open_ends = open_ends
+
+    def convert(
+        self, value: Any, param: click.Parameter | None, ctx: click.Context | None
+    ) -> float:
+        share: float = click.FLOAT.convert(value, param, ctx)
+        if not (0 < share < 1 if self._open_ends else 0 <= share <= 1):
+            self.fail(f"{value} does not lie between 0 and 1.", param, ctx)
+        return share
+
+
 def _remember(context: click.Context, parameter: click.Parameter, value: Any) -> None:
     # Kept on the shared context, so the option works before or after the command's name.
     if value:

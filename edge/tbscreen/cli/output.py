@@ -5,6 +5,8 @@ import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
+from tbscreen.cli.options import wants_json
+
 Item = TypeVar("Item")
 
 # Users' text must not move the cursor or recolour the terminal.
@@ -19,12 +21,26 @@ def printable(value: object) -> str:
     return str(value).translate(_CONTROL_CHARACTERS).encode(errors="replace").decode()
 
 
+def warn(problem: object) -> None:
+    """Report something that the command goes on without."""
+    print(printable(problem), file=sys.stderr)
+
+
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Plain aligned columns; a styled table takes minutes over a whole register."""
     lines = [[printable(cell) for cell in row] for row in (headings, *rows)]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     for line in lines:
         print("  ".join(map(str.ljust, line, widths)).rstrip())
+
+
+def print_lines(keys: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Rows as JSON Lines or as a table, whichever was asked for."""
+    if wants_json():
+        for row in rows:
+            print_json(dict(zip(keys, row, strict=True)))
+    else:
+        print_table(keys, rows)
 
 
 def with_progress(items: Iterable[Item], title: str, total: int | None = None) -> Iterator[Item]:

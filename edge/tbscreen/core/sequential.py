@@ -1,10 +1,14 @@
 """When to stop reading a slide, and what to call it."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
 from tbscreen.core.grading import SCALES, Grade, Scale
 from tbscreen.core.posterior import PATCHES_PER_PAPER_FIELD, Beta, Calibration, area_of, patches_in
+
+# About the paper's 300 fields. A slide still undecided by then needs a person, not more fields.
+MOST_LENGTHS = 5
 
 
 class Decision(StrEnum):
@@ -50,6 +54,20 @@ class SafeRule:
         bacilli += before.bacilli
         return Evidence(before.fields + 1, area_um2, bacilli, hits, log_odds, reached)
 
+    def after_patches(self, before: Evidence, patches: int, hits: int) -> Evidence:
+        """Add a field measured in the paper's patches, with no drift from rounding its area."""
+        area_um2 = area_of(before.patches + patches) - before.area_um2
+        return self.after_field(before, area_um2, hits, hits)
+
+    def read(self, fields: Iterable[tuple[int, int, int]]) -> Evidence:
+        """Add (area_um2, bacilli, hits) field by field, taking none after the decision."""
+        evidence = Evidence()
+        for field in fields:
+            evidence = self.after_field(evidence, *field)
+            if self.is_decided(evidence):
+                break
+        return evidence
+
     def is_decided(self, evidence: Evidence) -> bool:
         return evidence.reached_positive or (
             evidence.log_odds_nano >= self.calibration.negative_at_nano
@@ -57,7 +75,9 @@ class SafeRule:
         )
 
     def is_complete(self, evidence: Evidence) -> bool:
-        """Decided, and read far enough for the grade too."""
+        """Decided and read far enough for the grade, or read as far as is worthwhile."""
+        if evidence.area_um2 >= MOST_LENGTHS * self.scale.length_um2:
+            return True
         return self.is_decided(evidence) and not self.is_provisional(evidence)
 
     def decision(self, evidence: Evidence) -> Decision:
@@ -114,3 +134,8 @@ PAPER_CALIBRATION = Calibration(
 PAPER_SCALE = SCALES["who-fm-200x"]
 # The same betas, stopping at 0.6 once a length is covered.
 MADRID_CALIBRATION = replace(PAPER_CALIBRATION, negative_at_nano=405_465_108)
+PRESETS = {
+    "safe": SafeRule(MADRID_CALIBRATION, PAPER_SCALE),
+    "paper": PaperRule(PAPER_CALIBRATION, PAPER_SCALE),
+    "baseline": CountAndThreshold(PAPER_CALIBRATION, PAPER_SCALE),
+}

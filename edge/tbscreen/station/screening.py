@@ -10,7 +10,6 @@ from tbscreen.core.scan_records import Candidate, Field, ScanStarted
 from tbscreen.core.sequential import Evidence
 from tbscreen.store import scans
 from tbscreen.store.database import Store
-from tbscreen.store.gallery import GALLERY_SIZE
 from tbscreen.vision.crops import encode_crop
 from tbscreen.vision.detector import Detector, FieldAnalysis, Frame
 from tbscreen.vision.repeats import SeenFields
@@ -139,8 +138,7 @@ class Screening:
 
     def _gallery(self, fields: Sequence[Field]) -> list[bytes]:
         candidates = [candidate for field in fields for candidate in field.candidates]
-        best = sorted(range(len(candidates)), key=lambda n: -candidates[n].score_milli)
-        return [scans.gallery_of(self._store, candidates, best[:GALLERY_SIZE])] if best else []
+        return [scans.best_gallery(self._store, candidates)] if candidates else []
 
     def _commit(self, field: Field, crops: Sequence[bytes], fingerprint: bytes) -> Field:
         self._last_field = scans.add_field(self._store, self.scan, field, crops, fingerprint)

@@ -12,7 +12,7 @@ from tbscreen.core.sequential import Decision, Evidence
 from tbscreen.store.codec import body_of, decode_field, encode_field
 from tbscreen.store.database import Store
 from tbscreen.store.errors import StoreDamaged
-from tbscreen.store.gallery import GalleryItem, pack_gallery
+from tbscreen.store.gallery import GALLERY_SIZE, GalleryItem, pack_gallery
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,6 +62,11 @@ def gallery_of(store: Store, candidates: Sequence[Candidate], numbers: Sequence[
             raise StoreDamaged(store.path, "a crop is missing")
         items.append(GalleryItem(number, candidates[number].score_milli, jpeg))
     return pack_gallery(items)
+
+
+def best_gallery(store: Store, candidates: Sequence[Candidate]) -> bytes:
+    best = sorted(range(len(candidates)), key=lambda number: -candidates[number].score_milli)
+    return gallery_of(store, candidates, best[:GALLERY_SIZE])
 
 
 def result_from_fields(scan: str, started: ScanStarted, fields: Sequence[Field]) -> ScanResult:

@@ -1,0 +1,51 @@
+from pathlib import Path
+
+import click
+
+from tbscreen.cli import options
+
+
+@click.command("screen")
+@click.argument("folder", type=options.PATH)
+@click.option("--specimen", required=True, metavar="ID", help="The number on the slide.")
+@click.option("--every-field", is_flag=True, help="Read on after the slide is decided and graded.")
+@click.option("--picture", type=options.PATH, metavar="PNG", help="Draw the result to this file.")
+@options.bundle_option
+@options.um_per_px_option
+@options.data_option
+@options.json_option
+def command(
+    folder: Path,
+    specimen: str,
+    every_field: bool,
+    picture: Path | None,
+    bundle: str | None,
+    um_per_px: float | None,
+) -> None:
+    """Screen one slide from a folder of its fields, and store the result.
+
+    Example: tbscreen screen slide-17 --specimen 2027-17 --um-per-px 0.25
+    """
+    from tbscreen.cli.output import print_json
+    from tbscreen.cli.slides import print_slide, screen_with_progress, slide_line
+    from tbscreen.core.folders import images_in
+    from tbscreen.core.refusal import Refusal
+    from tbscreen.station.folders import pixel_size_for
+    from tbscreen.station.screening import Screening
+    from tbscreen.vision.loading import detector_for
+
+    home, paths = options.chosen_home(), images_in(folder)
+    detector = detector_for(home.open_bundle(bundle), pixel_size_for(folder, home, um_per_px))
+    with home.open_store() as store:
+        screening = Screening.start(store, detector, specimen, camera="files")
+        scan = screen_with_progress(screening, paths, every_field)
+        if options.wants_json():
+            print_json(slide_line(scan))
+        else:
+            print_slide(scan)
+        if picture:
+            from tbscreen.station.result_picture import result_picture
+
+            picture.write_bytes(result_picture(store, scan))
+    if scan.result.refused.get(Refusal.UNREADABLE) == len(paths):
+        raise SystemExit(1)
