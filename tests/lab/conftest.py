@@ -1,0 +1,3 @@
+from tests.lab.databases import database, engine
+
+__all__ = ["database", "engine"]
