@@ -1,0 +1,70 @@
+// What every screen does: lock when idle, ask before a grave step, and ignore a second tap.
+import "./keyboard.js";
+
+const LOCK_CHECK_MS = 5000;
+// The second half of a double tap must not land on the next screen's button.
+const SETTLE_MS = 400;
+
+/** Fetch from the kiosk: a POST if `values` is given. Shows any failure, and then throws. */
+export async function ask(url, values) {
+  const post = values && {
+    method: "POST",
+    body: new URLSearchParams(values),
+    headers: { "X-CSRF-Token": document.querySelector("meta[name=csrf]").content },
+  };
+  const response = await fetch(url, post).catch(() => null);
+  if (response?.ok) return response;
+  if (response?.status === 401) location.replace("/sign-in");
+  else showFailure((await response?.json().catch(() => null))?.error);
+  throw new Error(`${url} failed`);
+}
+
+export function showFailure(message) {
+  const notice = document.getElementById("failure").content.cloneNode(true);
+  if (message) notice.querySelector("span").textContent = message;
+  document.getElementById("messages").replaceChildren(notice);
+}
+
+function watchForLock() {
+  let touched = false;
+  for (const type of ["pointerdown", "keydown"]) addEventListener(type, () => (touched = true));
+  setInterval(() => {
+    const wasTouched = touched;
+    touched = false;
+    // With the station gone, nothing else would take the patient off the screen.
+    ask("/awake", wasTouched ? {} : undefined).catch(() => location.replace("/sign-in"));
+  }, LOCK_CHECK_MS);
+}
+
+function keepFresh(element) {
+  let shown;
+  setInterval(async () => {
+    const html = await (await ask(element.dataset.poll)).text();
+    if (html !== shown) element.innerHTML = shown = html;
+  }, 2000);
+}
+
+addEventListener("submit", (event) => {
+  const form = event.target;
+  if (form.method !== "post") return;
+  if (form.dataset.confirm) {
+    event.preventDefault();
+    const dialog = document.getElementById("confirm");
+    dialog.querySelector("p").textContent = form.dataset.confirm;
+    dialog.returnValue = "";
+    dialog.onclose = () => {
+      if (!dialog.returnValue) return;
+      delete form.dataset.confirm;
+      form.requestSubmit(event.submitter);
+    };
+    dialog.showModal();
+  } else if (!event.defaultPrevented) {
+    document.body.ariaBusy = "true";
+  }
+});
+addEventListener("pageshow", () => (document.body.ariaBusy = "false"));
+addEventListener("contextmenu", (event) => event.preventDefault());
+
+if ("signedIn" in document.body.dataset) watchForLock();
+document.querySelectorAll("[data-poll]").forEach(keepFresh);
+setTimeout(() => document.body.classList.add("settled"), SETTLE_MS);

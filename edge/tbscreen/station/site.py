@@ -1,0 +1,36 @@
+"""The settings that a supervisor chooses for a site."""
+
+from typing import Annotated, Literal
+
+import msgspec
+
+from tbscreen.core.grading import SCALES, Scale
+from tbscreen.settings import read_settings, write_settings
+from tbscreen.station.home import Home
+
+SITE_FILE = "site.toml"
+
+Language = Literal["en", "fr", "es"]
+
+
+class Site(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    name: str = ""
+    language: Language = "en"
+    time_zone: str = ""  # an IANA name; empty for the system's
+    lock_after_minutes: Annotated[int, msgspec.Meta(ge=1, le=60)] = 5
+    fluorescence_scale: Literal["who", "older"] = "who"
+
+    def scale_like(self, name: str) -> Scale:
+        """This site's grading scale for the stain and magnification of the scale `name`."""
+        method = name.partition("-")[2]
+        return SCALES.get(f"{self.fluorescence_scale}-{method}", SCALES[name])
+
+
+def read_site(home: Home) -> Site:
+    path = home.folder / SITE_FILE
+    return read_settings(path, Site) if path.exists() else Site()
+
+
+def write_site(home: Home, site: Site) -> None:
+    home.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    write_settings(home.folder / SITE_FILE, site)

@@ -1,0 +1,26 @@
+import re
+
+import pytest
+
+from tbscreen.kiosk.language import LOCALE_FOLDER, translations
+from tests.kiosk.messages import untranslated
+
+pytestmark = pytest.mark.parametrize("language", ["fr", "es"])
+
+
+def test_every_message_is_translated(language):
+    assert untranslated(language) == {}, f"see: python -m tests.kiosk.messages {language}"
+
+
+def test_a_translation_has_the_blanks_of_its_message(language):
+    def blanks(text):
+        return sorted(re.findall(r"%(?:\(\w+\)[.\d]*\w|.?)", text))
+
+    pairs = translations(language).items()
+    assert [english for english, other in pairs if blanks(english) != blanks(other)] == []
+
+
+def test_each_catalogue_says_that_a_model_made_it(language):
+    catalogues = list((LOCALE_FOLDER / language).glob("*.po"))
+    assert catalogues
+    assert [path.name for path in catalogues if "model-made" not in path.read_text("utf-8")] == []
