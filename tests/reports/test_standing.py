@@ -111,7 +111,9 @@ def test_an_edited_request_on_a_copy_does_not_revive_a_corrected_result():
     second = first.clone()
     first.release(name, "1+", version=2)
     second.register(1, remarks="typo")
-    assert [state(one) for one in across(second, first)] == [("corrected", "positive", True)]
+    (smear,) = across(second, first)
+    assert state(smear) == ("corrected", "positive", True)
+    assert smear.key == smears_of(second.records)[0].key
 
 
 @given(st.lists(st.tuples(st.integers(0, 3), st.sampled_from("cRSL"), st.integers(1, 2))))

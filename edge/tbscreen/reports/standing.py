@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from tbscreen.core.clinic_records import Release, Review, Specimen, StainBatch
 from tbscreen.core.records import Record
 from tbscreen.core.scan_records import ScanResult, ScanStarted
+from tbscreen.core.sequential import Decision
 from tbscreen.core.xray_records import XrayReading, XrayRelease, XrayResult
 from tbscreen.reports.histories import History, Precedes, by_sequence, histories
 from tbscreen.reports.periods import day_of
@@ -52,8 +53,15 @@ def _distinct(lines: list[History]) -> list[History]:
     if len(lines) == 1:
         return lines
     kept: list[History] = []
-    for line in sorted(lines, key=lambda line: -len(_findings(line))):
-        if not any(_covers(other, line) for other in kept):
+    for line in lines:
+        for older in kept:
+            if _covers(older, line):
+                break
+            if _covers(line, older):
+                # The older key stays, since other systems may already hold a result under it.
+                older.records = line.records
+                break
+        else:
             kept.append(line)
     return kept
 
@@ -133,7 +141,8 @@ def _smear(key: str, records: Sequence[Record]) -> Smear:
                 scans[body.scan] = _reviewed(scans[body.scan], body, record.attachments)
         else:
             unreadable = True
-    versions.sort(key=lambda signed: signed.release.version)
+    # Should two releases claim one version, a negative never hides the other.
+    versions.sort(key=lambda one: (one.release.version, one.release.decision != Decision.NEGATIVE))
     if unreadable:
         status = Status.PRELIMINARY
     elif specimen and specimen.rejected:
@@ -201,7 +210,7 @@ def _films(history: History) -> list[Result]:
             versions.append(SignedFilm(record.at, body))
         else:
             unreadable = True
-    versions.sort(key=lambda signed: signed.release.version)
+    versions.sort(key=lambda one: (one.release.version, one.release.refer))
     if versions and not unreadable:
         status = _signed_status(versions)
     elif proposal and proposal.refer is None and not unreadable:
