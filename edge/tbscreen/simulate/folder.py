@@ -33,5 +33,6 @@ def write_slide(folder: Path, smear: Smear, optics: Optics, fields: int) -> Iter
             field = render(smear, optics, x_um, y_um)
             name = f"field-{number:04}.png"
             (folder / name).write_bytes(cv2.imencode(".png", field.frame, _FAST_PNG)[1].tobytes())
-            boxes.writerows((name, *box) for box in field.boxes)
+            # A row without corners says that the field is known to hold none.
+            boxes.writerows((name, *box) for box in field.boxes or [("",) * 4])
             yield len(field.boxes)

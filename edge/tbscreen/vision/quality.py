@@ -1,0 +1,123 @@
+"""The quality gate for fluorescence: which part of a frame counts, and whether any does.
+
+Clean area is evidence only if a bacillus would have been seen there, so a frame has to show
+enough light and some objects in sharp focus.
+"""
+
+import math
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from tbscreen.core.refusal import Refusal
+from tbscreen.vision.candidates import Survey, background_spread
+from tbscreen.vision.segmentation import Spots
+
+Blocks = NDArray[np.bool_]
+
+_BLACK, _DARK, _DIM = 1, 4, 7  # background levels, in the counts of an 8-bit camera
+_WELL_EXPOSED = 20
+_CLEAR_CONTRAST = 6
+_NARROWEST_UM = 0.55  # the objective passes nothing finer, so it is a fault of the sensor
+_SHARP_SHARE = 0.2
+_SHARP_IN_DIM_PER_MM2 = 80
+_CROWD = 8
+_SQUARE = np.ones((5, 5), np.uint8)
+
+
+@dataclass(frozen=True, slots=True)
+class Lighting:
+    lit: Blocks  # inside the field stop
+    usable: Blocks  # and neither black nor saturated
+    area_mm2: float
+    level: float  # the typical background, in camera counts
+    spread: float
+    count: float  # camera counts in one count of an 8-bit camera
+    glare: float  # the share of the lit area that is saturated
+    reason: Refusal | None  # set when the frame is not worth searching
+
+
+def assess_lighting(survey: Survey) -> Lighting:
+    background = survey.background
+    lit = _inside_field_stop(background)
+    inside = background[lit]
+    level = float(np.median(inside[:: 1 + len(inside) // 1500]))
+    full = 255 if background.itemsize == 1 else _full_scale(int(survey.green[::2].max()))
+    # A 16-bit camera seldom fills its range, so its exposure is judged on 12 bits at most.
+    count = min(full, 4095) / 255
+    saturated = background >= 0.94 * full
+    glare = np.count_nonzero(saturated & lit) / len(inside)
+    usable = lit & ~saturated
+    if level >= _DARK * count:
+        usable &= background > _BLACK * count
+    excess = survey.sample(usable if usable.any() else lit)
+    spread = background_spread(excess)
+    reason = None
+    if level > 0.15 * full and _absorbs_light(excess, spread):
+        reason = Refusal.WRONG_STAIN
+    elif glare > 0.5 or (level > 0.6 * full and full == 255):
+        reason = Refusal.SATURATED if glare > 0.9 or glare < 0.02 else Refusal.SMEAR_EDGE
+    area_mm2 = int(np.count_nonzero(usable)) * survey.block_um**2 / 1e6
+    return Lighting(lit, usable, area_mm2, level, spread, count, glare, reason)
+
+
+def focus_of(lighting: Lighting, spots: Spots) -> float:
+    """The steepness of the bright spots over the background's level. It peaks in focus."""
+    steepness = float(np.square(spots.peaks / spots.widths_um).sum())
+    return math.sqrt(steepness + lighting.spread**2) / max(lighting.level, lighting.count)
+
+
+def refusal_of(lighting: Lighting, spots: Spots, bacilli: int, widest_um: float) -> Refusal | None:
+    """`widest_um` is the width of a point of light at which bacilli begin to be missed."""
+    is_clear = (spots.contrast > _CLEAR_CONTRAST) & (spots.widths_um > _NARROWEST_UM)
+    is_sharp = is_clear & (spots.widths_um <= widest_um)
+    clear, sharp = np.count_nonzero(is_clear), np.count_nonzero(is_sharp)
+    level = lighting.level / lighting.count
+    if level < _DIM:
+        # Some cameras subtract the background, so bright objects prove the exposure too.
+        exposed = sharp and np.median(spots.peaks[is_sharp]) >= _WELL_EXPOSED * lighting.count
+        plenty = sharp >= _SHARP_IN_DIM_PER_MM2 * lighting.area_mm2
+        if not ((exposed and bacilli) or (plenty and (exposed or level >= _DARK))):
+            return Refusal.DARK
+    if bacilli >= _CROWD:
+        return None
+    if lighting.glare > 0.03:
+        return Refusal.SMEAR_EDGE
+    if sharp < _SHARP_SHARE * clear and clear >= 3:
+        return Refusal.BLURRED
+    if sharp < (1 if bacilli else 3):
+        return Refusal.BLURRED if clear - sharp >= 3 else Refusal.EMPTY
+    return None
+
+
+def _full_scale(brightest: int) -> int:
+    return next(2**bits - 1 for bits in (8, 10, 12, 14, 16) if brightest < 2**bits)
+
+
+def _absorbs_light(excess: NDArray[np.float32], spread: float) -> bool:
+    """In a brightfield picture the marked details are dark; in fluorescence they are bright."""
+    dark, bright = (np.square(excess[way * excess > 3 * spread]).sum() for way in (-1, 1))
+    return bool(dark > 1.5 * bright and dark > 0.03 * len(excess) * max(spread, 1) ** 2)
+
+
+def _inside_field_stop(background: NDArray[np.generic]) -> Blocks:
+    """The convex lit region if the corners are dark, less its rim; otherwise everything."""
+    height, width = background.shape
+    everything = np.ones((height, width), bool)
+    if min(height, width) < 16:
+        return everything
+    middle = np.sort(background[height // 3 : -height // 3 : 2, width // 3 : -width // 3 : 2], None)
+    level = float(middle[len(middle) * 3 // 4])
+    corners = np.sort(background[[1, 1, -2, -2], [1, -2, 1, -2]])
+    outside = float(corners[2])
+    if outside >= 0.4 * level:
+        return everything
+    bright = (background > outside + 0.3 * (level - outside)).view(np.uint8)
+    points = cv2.findNonZero(cv2.morphologyEx(bright, cv2.MORPH_OPEN, _SQUARE))
+    if points is None:
+        return everything
+    hull = cv2.fillConvexPoly(np.zeros_like(bright), cv2.convexHull(points), (1,))
+    lit: Blocks = cv2.erode(hull, _SQUARE[:3, :3]).view(bool)
+    return lit if lit.any() else everything

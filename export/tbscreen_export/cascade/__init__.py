@@ -1,0 +1,1 @@
+"""Training the SVM cascade, and building and measuring the built-in auramine bundle."""

@@ -1,0 +1,87 @@
+"""Simulated training fields, each from another microscope and saved in another way."""
+
+from collections.abc import Iterator
+
+import cv2
+import numpy as np
+from numpy.random import Generator
+
+from tbscreen.simulate.optics import Optics
+from tbscreen.simulate.render import render
+from tbscreen.simulate.smear import Smear
+from tbscreen.vision.detector import Frame
+from tbscreen_export.cascade.examples import Examples, describe, from_boxed_field
+
+TRAINING_SEEDS = 10**9  # training slides start here, far from any seed that people type
+_FIELD_UM = 480
+
+
+def simulated_examples(fields: int, seed: int = 0) -> Iterator[Examples]:
+    """About 700 labelled objects from each field."""
+    for number in range(fields):
+        rng = np.random.default_rng([seed, number])
+        optics = any_microscope(rng)
+        smear = Smear(
+            TRAINING_SEEDS + int(rng.integers(10**9)),
+            bacilli_per_mm2=1100,
+            debris=11,
+            stain=_between(rng, 0.5, 1.6),
+            cells=_between(rng, 0.3, 2.5),
+            depth_um=rng.uniform(0.4, 1.1),
+        )
+        field = render(smear, optics, TILE_MIDDLE, TILE_MIDDLE, rng.normal(0, 0.5))
+        frame = _as_people_save_it(field.frame, optics.um_per_px, rng)
+        zoom = frame.shape[1] / optics.width
+        candidates = describe(frame, optics.um_per_px / zoom * rng.uniform(0.94, 1.06))
+        yield from_boxed_field(candidates, np.array(field.boxes) * zoom, f"simulated {number}")
+
+
+TILE_MIDDLE = 250.0
+
+
+def any_microscope(rng: Generator, field_um: float = _FIELD_UM) -> Optics:
+    um_per_px = float(rng.choice([0.25, 0.25, _between(rng, 0.18, 0.5)]))
+    side = round(field_um / um_per_px)
+    return Optics(
+        width=side,
+        height=side,
+        um_per_px=um_per_px,
+        numerical_aperture=float(rng.choice([0.4, 0.4, 0.45, 0.5])),
+        softness_um=rng.uniform(0.03, 0.22),
+        haze=rng.uniform(0.03, 0.35),
+        spherical_waves=rng.normal(0.05, 0.08),
+        astigmatism_waves=rng.normal(0, 0.07),
+        coma_waves=rng.normal(0, 0.07),
+        exposure=_between(rng, 0.6, 2.0),
+        background=_between(rng, 7, 25),
+        black_level=rng.uniform(0, 8),
+        read_noise=_between(rng, 0.5, 1.5),
+        counts_per_electron=_between(rng, 0.015, 0.12),
+        vignetting=rng.uniform(0, 0.4),
+        hot_pixels=_between(rng, 2e-5, 1e-3),
+        bits=int(rng.choice([8, 8, 8, 12])),
+        sensor_seed=int(rng.integers(1000)),
+    )
+
+
+def _between(rng: Generator, low: float, high: float) -> float:
+    return float(low * (high / low) ** rng.random())
+
+
+def _as_people_save_it(frame: Frame, um_per_px: float, rng: Generator) -> Frame:
+    is_8_bit = frame.itemsize == 1
+    if is_8_bit and rng.random() < 0.15:  # a phone's tone curve and sharpening
+        frame = cv2.LUT(frame, (255 * np.linspace(0, 1, 256) ** rng.uniform(0.7, 1.2)).astype("u1"))
+        frame = cv2.addWeighted(
+            frame, 1.5, cv2.GaussianBlur(frame, (0, 0), 0.5 / um_per_px), -0.5, 0
+        )
+    if rng.random() < 0.15:
+        frame = cv2.add(frame, frame)
+    if um_per_px == 0.25 and rng.random() < 0.35:
+        zoom = um_per_px / _between(rng, 0.18, 0.5)
+        method = int(rng.choice([cv2.INTER_AREA, cv2.INTER_LINEAR, cv2.INTER_CUBIC]))
+        frame = cv2.resize(frame, None, fx=zoom, fy=zoom, interpolation=method)
+    if is_8_bit and rng.random() < 0.25:
+        quality = (cv2.IMWRITE_JPEG_QUALITY, int(rng.integers(70, 96)))
+        frame = cv2.imdecode(cv2.imencode(".jpg", frame, quality)[1], cv2.IMREAD_UNCHANGED)
+    return frame
