@@ -29,6 +29,8 @@ class StainBatch:
     technician: str
     positive_control: Grade | None = None  # as read; None until it has been
     negative_control: Grade | None = None
+    read_by: str = ""  # who last entered a control
+    reason: str = ""  # why a control that had been entered was changed
 
     @property
     def passed(self) -> bool:
@@ -100,3 +102,5 @@ class Release:
     scan: str = ""  # empty for a result read by eye
     batch: str = ""
     reason: str = ""  # why it corrects the last version or overrides the count
+    estimated: bool = False  # the count extends the reviewed candidates' share to the others
+    simulated: bool = False  # the scan's pictures were simulated or replayed

@@ -1,10 +1,14 @@
 """Checking what a person has typed."""
 
 import unicodedata
+from collections.abc import Iterable
+from typing import TypeVar
 
 from tbscreen.core.errors import BadInput
 
 MAX_TEXT_CHARACTERS = 200
+
+Choice = TypeVar("Choice", bound=str)
 
 
 class Refused(BadInput):
@@ -43,3 +47,10 @@ def whole_number(text: str, least: int, most: int) -> int | None:
             most=most,
         )
     return int(digits)
+
+
+def one_of(text: str, choices: Iterable[Choice]) -> Choice:
+    for choice in choices:
+        if choice == text:
+            return choice
+    raise Refused("A choice is missing. Tap one in each row.")

@@ -14,7 +14,7 @@ _MAX_SEARCH_WORDS = 6
 _LAST_CHARACTER = "\U0010ffff"
 _COMMON = 2000
 # Letters of West African and European alphabets that Unicode does not split into base and mark.
-_PLAIN_LETTERS = str.maketrans("ɓɗɖɛƒɣƙŋɲɔƴøłđ", "bddefgknnoyold", "'’ʼ")
+_PLAIN_LETTERS = str.maketrans("ɓɗɖɛƒɣƙŋɲɔƴøłđ", "bddefgknnoyold", "'’\u02bc")
 
 
 @dataclass(frozen=True, slots=True)

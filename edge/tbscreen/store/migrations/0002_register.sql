@@ -83,5 +83,22 @@ CREATE TABLE verdicts (
 CREATE TABLE printed_slips (
     specimen TEXT NOT NULL,
     version INTEGER NOT NULL,
+    copies INTEGER NOT NULL,
     PRIMARY KEY (specimen, version)
 ) STRICT, WITHOUT ROWID;
+
+-- Each day's counts for the quarterly report. All three tables can be rebuilt from the records.
+CREATE TABLE day_totals (
+    day TEXT PRIMARY KEY,
+    counts BLOB NOT NULL
+) STRICT;
+CREATE TABLE films_and_batches (
+    day TEXT NOT NULL,
+    subject TEXT NOT NULL,
+    PRIMARY KEY (day, subject)
+) STRICT, WITHOUT ROWID;
+CREATE TABLE totals_reach (
+    seq INTEGER NOT NULL,
+    measures TEXT NOT NULL
+) STRICT;
+INSERT INTO totals_reach VALUES (0, '');
