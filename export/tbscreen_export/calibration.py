@@ -47,7 +47,7 @@ def fit_cohort(
 def fit_prototypes(
     subjects: Sequence[Subject], scale: Scale, origin: Origin, prior: tuple[float, float] = (1, 1)
 ) -> Calibration:
-    """One slide per class: n detections in N patches turn beta(a, b) into beta(n + a, N - n + b)."""
+    """One slide per class: n hits in N patches turn beta(a, b) into beta(n + a, N - n + b)."""
     if sorted(subject.positive for subject in subjects) != [False, True]:
         raise BadFit("Prototypes are one negative and one positive slide. Give exactly those two.")
     negative, positive = (

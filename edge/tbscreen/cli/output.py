@@ -26,12 +26,20 @@ def warn(problem: object) -> None:
     print(printable(problem), file=sys.stderr)
 
 
-def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+def print_table(headings: Sequence[str], rows: Iterable[Iterable[object]]) -> None:
     """Plain aligned columns; a styled table takes minutes over a whole register."""
-    lines = [[printable(cell) for cell in row] for row in (headings, *rows)]
+    lines = [[_cell(cell) for cell in row] for row in (headings, *rows)]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     for line in lines:
         print("  ".join(map(str.ljust, line, widths)).rstrip())
+
+
+def _cell(value: object) -> str:
+    if isinstance(value, tuple):
+        return " to ".join(map(_cell, value))
+    if isinstance(value, float):
+        return f"{value:.4g}"
+    return "" if value is None else printable(value)
 
 
 def print_lines(keys: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -80,10 +80,14 @@ class Calibration:
         """The evidence for negative, at even prior odds, from `hits` patches with a detection."""
         if not 0 <= hits <= patches:
             raise ValueError("hits must lie between zero and the number of patches")
-        return to_nano(
-            _log_likelihood(self.negative, hits, patches)
-            - _log_likelihood(self.positive, hits, patches)
-        )
+        return _log_odds_nano(self.negative, self.positive, hits, patches)
+
+
+# Slides from one camera pass through the same few states.
+@lru_cache(maxsize=2**14)
+def _log_odds_nano(negative: Beta, positive: Beta, hits: int, patches: int) -> int:
+    for_negative = _log_likelihood(negative, hits, patches)
+    return to_nano(for_negative - _log_likelihood(positive, hits, patches))
 
 
 def _log_likelihood(beta: Beta, hits: int, patches: int) -> int:

@@ -62,5 +62,4 @@ def command(counts: Path, preset: str, prior_negative: float, bundle: str | None
         for line in lines:
             print_json(line)
     else:
-        rows = ([f"{v:.4g}" if isinstance(v, float) else v for v in row.values()] for row in lines)
-        print_table(list(lines[0]), rows)
+        print_table(list(lines[0]), (line.values() for line in lines))

@@ -2,6 +2,8 @@ import click
 
 from tbscreen.cli import options
 
+_COLUMNS = ("started_at", "specimen", "decision", "grade", "bacilli", "fields_used", "reason")
+
 
 @click.command("results")
 @click.option("--specimen", metavar="ID", help="Only this specimen's slides.")
@@ -26,6 +28,4 @@ def command(specimen: str | None) -> None:
             for line in lines:
                 print_json(line)
             return
-        columns = ["started_at", "specimen", "decision", "grade", "bacilli", "fields_used"]
-        rows = ([*map(line.get, columns), line["reason"] or ""] for line in lines)
-        print_table([*columns, "note"], rows)
+        print_table(_COLUMNS, (map(line.get, _COLUMNS) for line in lines))

@@ -1,0 +1,1 @@
+"""Measuring a bundle, per bacillus and per slide."""
