@@ -20,6 +20,8 @@ _Side = Annotated[int, Meta(ge=240, le=8192)]
 
 
 class CameraSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    kind: Literal["pi", "usb"] = "pi"
+    number: Annotated[int, Meta(ge=0, le=999)] = 0  # of a USB camera, as in /dev/video0
     sensor: Sensor = "imx477"
     size: tuple[_Side, _Side] | None = None  # None: the sensor's usual mode, or USB's largest
     exposure_us: Annotated[int, Meta(ge=100, le=1_000_000)] = 50_000
@@ -34,7 +36,7 @@ class StageSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fi
 
     kind: StageKind = "hand"
     port: str = "/dev/ttyACM0"
-    um_per_step: tuple[_Positive, _Positive, _Positive] = (0.07, 0.07, 0.05)  # Sangaboard
+    um_per_step: tuple[_Place, _Place, _Place] = (0.07, 0.07, 0.05)  # Sangaboard; minus reverses
     um_per_s: _Positive = 2000.0  # GRBL
     home: bool = False  # GRBL
     lowest_um: tuple[_Place, _Place, _Place] = (-5000.0, -5000.0, -500.0)
@@ -47,6 +49,8 @@ class StageSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fi
     def __post_init__(self) -> None:
         if any(low >= high for low, high in zip(self.lowest_um, self.highest_um, strict=True)):
             raise ValueError("lowest_um must be below highest_um on every axis")
+        if 0 in self.um_per_step:
+            raise ValueError("um_per_step cannot be 0")
 
 
 class LightSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):

@@ -2,7 +2,6 @@
 
 import math
 import time
-from collections.abc import Callable
 
 import cv2
 import numpy as np
@@ -10,12 +9,14 @@ import numpy as np
 from tbscreen.devices.camera import preview_of
 from tbscreen.devices.profile import StageSettings
 from tbscreen.devices.stage import Position
+from tbscreen.simulate.micrometer import Micrometer
 from tbscreen.simulate.optics import Optics
 from tbscreen.simulate.render import render
 from tbscreen.simulate.smear import Smear
 from tbscreen.vision.detector import Frame
 
 SIMULATED = "simulated"
+POSITIVE_SLIDE = f"{SIMULATED} positive slide"
 STAGE = StageSettings(
     lowest_um=(-14_000, -9000, -60),
     highest_um=(14_000, 9000, 60),
@@ -33,22 +34,25 @@ class SimulatedMicroscope:
     With `paced` false, frames come as fast as they can be drawn.
     """
 
-    description = SIMULATED
     resolution_um = 1e-6
 
     def __init__(
         self, smear: Smear, optics: Optics, frames_per_s: float = 20, paced: bool = True
     ) -> None:
-        self.smear = smear
+        self.slide: Smear | Micrometer = smear
         self.optics = optics
         self.lit = False
         self.um_per_s = STAGE.um_per_s
-        self.draw: Callable[[Position, int], Frame] = self._draw_smear
         self._interval_s = 1 / frames_per_s
         self._paced = paced
         self._due = 0.0
         self._shots = 0
         self._position = self._target = Position(0, 0, 0)
+
+    @property
+    def description(self) -> str:
+        positive = isinstance(self.slide, Smear) and self.slide.bacilli_per_mm2 > 0
+        return POSITIVE_SLIDE if positive else f"{SIMULATED} negative slide"
 
     def place(self, position: Position) -> None:
         """Put the slide somewhere, unseen by the camera."""
@@ -67,7 +71,7 @@ class SimulatedMicroscope:
         self._shots += 1
         self._swept_um = np.subtract(self._position, before)[:2] * _SHUTTER_SHARE
         middle = (self._position.x, self._position.y) - self._swept_um / 2
-        self._frame = self.draw(Position(middle[0], middle[1], self._position.z), self._shots)
+        self._frame = self._draw(Position(middle[0], middle[1], self._position.z))
         if not self.lit:
             self._frame = np.full_like(self._frame, self.optics.black_level)
         return self._smeared(preview_of(self._frame))
@@ -102,9 +106,11 @@ class SimulatedMicroscope:
             axes = zip(self._position, self._target, strict=True)
             self._position = Position(*(now + (to - now) * step_um / left_um for now, to in axes))
 
-    def _draw_smear(self, at: Position, shot: int) -> Frame:
+    def _draw(self, at: Position) -> Frame:
         defocus_um = at.z - self.focus_at(at.x, at.y)
-        return render(self.smear, self.optics, at.x, at.y, defocus_um, shot).frame
+        if isinstance(self.slide, Micrometer):
+            return self.slide.picture(self.optics, at.x, at.y, defocus_um, self._shots)
+        return render(self.slide, self.optics, at.x, at.y, defocus_um, self._shots).frame
 
     def _smeared(self, picture: Frame) -> Frame:
         """Motion blur, taken along each axis in turn."""

@@ -38,10 +38,6 @@ class Motors(Protocol):
     def close(self) -> None: ...
 
 
-def _pause() -> None:
-    time.sleep(0.01)
-
-
 class Stage:
     def __init__(self, motors: Motors, settings: StageSettings) -> None:
         self.settings = settings
@@ -53,7 +49,7 @@ class Stage:
         limits = zip(self.settings.lowest_um, target, self.settings.highest_um, strict=True)
         return Position(*(min(max(low, place), high) for low, place, high in limits))
 
-    def move_to(self, target: Position, meanwhile: Callable[[], object] = _pause) -> None:
+    def move_to(self, target: Position, meanwhile: Callable[[], object]) -> None:
         """Move and settle. `meanwhile` passes the time; if it raises, the motors stop."""
         if self.nearest(target) != target:
             raise StageError(
