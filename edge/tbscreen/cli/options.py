@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 PATH = click.Path(path_type=Path)
 
 
-class Share(click.ParamType):
+class Share(click.types.FloatParamType):
     """A number from 0 to 1. click's FloatRange would let nan through."""
 
     name = "0..1"
@@ -22,7 +22,7 @@ class Share(click.ParamType):
     def convert(
         self, value: Any, param: click.Parameter | None, ctx: click.Context | None
     ) -> float:
-        share: float = click.FLOAT.convert(value, param, ctx)
+        share: float = super().convert(value, param, ctx)
         if not (0 < share < 1 if self._open_ends else 0 <= share <= 1):
             self.fail(f"{value} does not lie between 0 and 1.", param, ctx)
         return share

@@ -50,7 +50,7 @@ def fields_chart(rules: Mapping[str, SafeRule], slides: Sequence[CountedSlide]) 
     axes = _axes("Fields read", "Fields", "Share of slides finished")
     for (name, rule), style in zip(rules.items(), _LINE_STYLES, strict=True):
         fields = [rule.read(slide.fields).fields for slide in slides]
-        axes.ecdf(fields, compress=True, linestyle=style, label=name)
+        axes.ecdf(fields, linestyle=style, label=name)
     return _svg(axes)
 
 

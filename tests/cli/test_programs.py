@@ -1,0 +1,57 @@
+import re
+import subprocess
+import sys
+
+import pytest
+
+from docs.make_reference import PAGE, PROGRAMS, reference
+from tests.support import MADRID, ROOT, refusal
+
+HEAVY = {"numpy", "cv2", "onnxruntime", "flask", "sqlite_utils", "sqlalchemy", "torch", "scipy"}
+
+
+def python(code, *arguments):
+    return subprocess.run([sys.executable, "-c", code, *arguments], capture_output=True, text=True)
+
+
+def test_the_command_reference_is_up_to_date():
+    assert PAGE.read_text(encoding="utf-8") == reference(), "run: python -m docs.make_reference"
+
+
+def test_every_link_in_the_docs_leads_somewhere():
+    pages = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
+    links = [
+        (page, link)
+        for page in pages
+        for link in re.findall(r"\]\(([^)#:]+)[#)]", page.read_text())
+    ]
+    assert links
+    assert [(page.name, link) for page, link in links if not (page.parent / link).exists()] == []
+
+
+@pytest.mark.parametrize(
+    ("module", "arguments"),
+    [
+        ("tbscreen.cli", ["--help"]),
+        ("tbscreen_export", ["--help"]),
+        ("tbscreen_lab", ["--help"]),
+        ("tbscreen.cli", ["decide", MADRID / "test-subjects.csv"]),
+    ],
+)
+def test_light_commands_import_nothing_heavy(module, arguments):
+    code = f"import sys; from {module}.main import main; main(standalone_mode=False); print(*sys.modules)"
+    loaded = set(python(code, *arguments).stdout.splitlines()[-1].split())
+    assert "click" in loaded
+    assert loaded & HEAVY == set()
+
+
+def test_a_missing_extra_says_what_to_install():
+    code = "import sys; sys.modules['scipy'] = None; from tbscreen_export.main import main; main()"
+    result = python(code, "calibrate", MADRID / "training-subjects.csv")
+    assert result.returncode == 1
+    assert result.stderr.endswith("pip install '.[export]'\n")
+
+
+@pytest.mark.parametrize("program", PROGRAMS.values(), ids=PROGRAMS)
+def test_an_unknown_command_is_refused_in_one_line(program):
+    assert "--help" in refusal(program, "sceen")
