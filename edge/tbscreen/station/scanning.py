@@ -61,6 +61,11 @@ class Scanner:
     def simulated(self) -> bool:
         return self.choice is not None and self.choice.kind == "sim"
 
+    @property
+    def live(self) -> bool:
+        """Whether frames come from a real camera."""
+        return self.choice is None or self.choice.kind in ("pi", "usb")
+
     def profile(self) -> Profile | None:
         if self.simulated:
             return Profile(um_per_px=Optics().um_per_px)

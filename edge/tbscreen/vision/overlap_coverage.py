@@ -107,7 +107,7 @@ class Coverage:
         """Join every island on which the view has a place into one."""
         corners: dict[int, NDArray[np.float64]] = {}
         for counted, shift in matches:
-            corners.setdefault(counted.island, counted.corner + (shift.x, shift.y))
+            corners.setdefault(counted.island, np.add(counted.corner, (shift.x, shift.y)))
         if self._place is not None and self._place.track == place.track:
             moved = (place.x - self._place.x, place.y - self._place.y)
             corners.setdefault(self._island, self._corner + moved)
