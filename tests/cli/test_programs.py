@@ -39,7 +39,7 @@ def test_every_link_in_the_docs_leads_somewhere():
     ],
 )
 def test_light_commands_import_nothing_heavy(module, arguments):
-    code = f"import sys; from {module}.main import main; main(standalone_mode=False); print(*sys.modules)"
+    code = f"import sys, {module}.main as m; m.main(standalone_mode=False); print(*sys.modules)"
     loaded = set(python(code, *arguments).stdout.splitlines()[-1].split())
     assert "click" in loaded
     assert loaded & HEAVY == set()

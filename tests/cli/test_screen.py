@@ -86,7 +86,9 @@ def test_bad_files_are_reported_and_the_slide_goes_on(slide, data):
 
 
 def test_one_clean_field_copied_many_times_is_not_a_negative(tmp_path, data):
-    content = cv2.imencode(".tif", render(Smear(902), Optics()).frame, [259, 1])[1]
+    content = cv2.imencode(
+        ".tif", render(Smear(902), Optics()).frame, [cv2.IMWRITE_TIFF_COMPRESSION, 1]
+    )[1]
     (tmp_path / "0.tif").write_bytes(content)
     for number in range(1, 60):
         (tmp_path / f"{number}.tif").hardlink_to(tmp_path / "0.tif")
@@ -96,6 +98,16 @@ def test_one_clean_field_copied_many_times_is_not_a_negative(tmp_path, data):
         1,
         59,
     )
+
+
+def test_an_unknown_camera_gives_no_negative_until_its_pixel_size_is_given(tmp_path, data):
+    optics, smear = Optics(width=2800, height=2100), Smear(903)
+    for number, place in enumerate(islice(scan_positions(smear, optics), 46)):
+        frame = render(smear, optics, *place).frame
+        cv2.imwrite(str(tmp_path / f"{number}.tif"), frame, [cv2.IMWRITE_TIFF_COMPRESSION, 1])
+    guessed, given = screen(tmp_path, data), screen(tmp_path, data, "--um-per-px", 0.25)
+    assert (guessed["decision"], given["decision"]) == ("inconclusive", "negative")
+    assert "--um-per-px" in guessed["reason"]
 
 
 def test_a_slide_with_no_readable_file_fails_and_is_not_negative(tmp_path, data):

@@ -23,6 +23,8 @@ class SmearSettings(msgspec.Struct, frozen=True, kw_only=True):
     min_score: Annotated[float, msgspec.Meta(ge=0, le=1)]  # the betas hold at this threshold
     scale: str
     calibration: Calibration
+    # Width and height of the frames that um_per_px belongs to. None for a site's own bundle.
+    frame_px: tuple[int, int] | None = None
 
     def __post_init__(self) -> None:
         if self.scale not in SCALES:

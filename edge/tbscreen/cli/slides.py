@@ -69,6 +69,8 @@ def why_inconclusive(scan: Scan) -> str | None:
     length_um2 = scan.started.rule.scale.length_um2
     if scan.result.evidence.area_um2 < length_um2:
         return f"too little area: a negative needs {length_um2 / 1e6:g} mm² of usable smear"
+    if scan.started.pixel_size_guessed:
+        return "this camera's pixel size is unknown: give --um-per-px"
     return "too many detections for a negative: review them"
 
 

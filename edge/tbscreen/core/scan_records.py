@@ -24,10 +24,11 @@ class ScanStarted:
     calibration: Calibration
     operator: str = ""
     camera: str = ""  # which camera and settings took the frames
+    pixel_size_guessed: bool = False
 
     @property
     def rule(self) -> SafeRule:
-        return SafeRule(self.calibration, SCALES[self.scale])
+        return SafeRule(self.calibration, SCALES[self.scale], not self.pixel_size_guessed)
 
 
 @dataclass(frozen=True, slots=True)

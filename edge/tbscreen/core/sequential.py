@@ -43,6 +43,7 @@ class SafeRule:
 
     calibration: Calibration
     scale: Scale
+    area_is_known: bool = True  # with a guessed pixel size, no area is sure to be a length
 
     def after_field(self, before: Evidence, area_um2: int, bacilli: int, hits: int) -> Evidence:
         """Add one usable field, in constant time."""
@@ -84,7 +85,7 @@ class SafeRule:
         """The decision if reading ends here."""
         if evidence.reached_positive:
             return Decision.POSITIVE
-        if evidence.area_um2 < self.scale.length_um2:
+        if evidence.area_um2 < self.scale.length_um2 or not self.area_is_known:
             return Decision.INCONCLUSIVE
         if evidence.log_odds_nano <= 0:
             return Decision.POSITIVE
@@ -93,7 +94,8 @@ class SafeRule:
 
     def grade(self, evidence: Evidence) -> Grade:
         """The grade if every detection is a bacillus."""
-        return self.scale.grade(evidence.bacilli, evidence.area_um2)
+        grade = self.scale.grade(evidence.bacilli, evidence.area_um2)
+        return Grade.INCOMPLETE if grade is Grade.NEGATIVE and not self.area_is_known else grade
 
     def is_provisional(self, evidence: Evidence) -> bool:
         return evidence.area_um2 < self.scale.least_area_um2(self.grade(evidence))

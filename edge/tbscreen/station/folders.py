@@ -8,6 +8,7 @@ from contextlib import closing
 from itertools import islice
 from pathlib import Path
 
+from tbscreen.bundle.archive import Bundle
 from tbscreen.core.refusal import Refusal
 from tbscreen.core.scan_records import Field
 from tbscreen.devices.profile import find_profile
@@ -26,6 +27,14 @@ def pixel_size_for(folder: Path, home: Home, given: float | None = None) -> floa
         return given
     profile = find_profile(folder, home.folder)
     return profile.um_per_px if profile else None
+
+
+def is_another_camera(bundle: Bundle, paths: Iterable[Path]) -> bool:
+    """Whether the first readable frame shows that the bundle's own pixel size cannot be assumed."""
+    own = bundle.smear.frame_px
+    frames = (frame for _, frame in map(_read, paths) if not isinstance(frame, UnreadableImage))
+    first = next(frames, None) if own else None
+    return own is not None and first is not None and sorted(first.shape[:2]) != sorted(own)
 
 
 def read_ahead(

@@ -40,7 +40,13 @@ class Screening:
 
     @classmethod
     def start(
-        cls, store: Store, detector: Detector, specimen: str, operator: str = "", camera: str = ""
+        cls,
+        store: Store,
+        detector: Detector,
+        specimen: str,
+        operator: str = "",
+        camera: str = "",
+        pixel_size_guessed: bool = False,
     ) -> Self:
         specimen = specimen.strip()
         if not (0 < len(specimen) <= MAX_SPECIMEN_CHARACTERS and specimen.isprintable()):
@@ -59,6 +65,7 @@ class Screening:
             calibration=bundle.smear.calibration,
             operator=operator,
             camera=camera,
+            pixel_size_guessed=pixel_size_guessed,
         )
         return cls(store, detector, scans.scan_named(store, store.append(specimen, started).hash))
 

@@ -30,14 +30,18 @@ def command(
     from tbscreen.cli.slides import print_slide, screen_with_progress, slide_line
     from tbscreen.core.folders import images_in
     from tbscreen.core.refusal import Refusal
-    from tbscreen.station.folders import pixel_size_for
+    from tbscreen.station.folders import is_another_camera, pixel_size_for
     from tbscreen.station.screening import Screening
     from tbscreen.vision.loading import detector_for
 
     home, paths = options.chosen_home(), images_in(folder)
-    detector = detector_for(home.open_bundle(bundle), pixel_size_for(folder, home, um_per_px))
+    um_per_px = pixel_size_for(folder, home, um_per_px)
+    detector = detector_for(home.open_bundle(bundle), um_per_px)
+    guessed = um_per_px is None and is_another_camera(detector.bundle, paths)
     with home.open_store() as store:
-        screening = Screening.start(store, detector, specimen, camera="files")
+        screening = Screening.start(
+            store, detector, specimen, camera="files", pixel_size_guessed=guessed
+        )
         scan = screen_with_progress(screening, paths, every_field)
         if options.wants_json():
             print_json(slide_line(scan))
