@@ -1,6 +1,7 @@
 import pytest
 
 from tests.kiosk import rig
+from tests.station.stand_ins import timedatectl, usb  # noqa: F401
 
 
 @pytest.fixture

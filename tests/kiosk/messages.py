@@ -7,6 +7,7 @@ from functools import cache
 from babel.messages.extract import extract_from_file
 
 from tbscreen.kiosk.language import translations
+from tbscreen.reports.indicators import INDICATORS, MEASURES
 from tests.support import ROOT
 
 SOURCE = ROOT / "edge" / "tbscreen"
@@ -16,7 +17,8 @@ KEYWORDS = {"_": None, "N_": None, "Refused": None}
 @cache
 def messages():
     """Each message, with the name of a file that uses it."""
-    found = {}
+    titles = [*MEASURES.values(), *(indicator.title for indicator in INDICATORS.values())]
+    found = dict.fromkeys(titles, "reports/indicators.py")
     for method, pattern in [
         ("python", "kiosk/**/*.py"),
         ("python", "station/**/*.py"),

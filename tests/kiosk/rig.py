@@ -1,9 +1,11 @@
 """A kiosk to test: through Flask's client, or served to a real browser."""
 
+import html
 import re
 import shutil
 import threading
 from contextlib import contextmanager
+from pathlib import Path
 
 from flask.testing import FlaskClient
 
@@ -46,7 +48,7 @@ class Client(FlaskClient):
 
 def words_of(response):
     """A page's text without its tags."""
-    return " ".join(re.sub(r"<[^>]*>", " ", response.text).split())
+    return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", response.text)).split())
 
 
 @contextmanager
@@ -102,28 +104,7 @@ def sign_in(page, role="supervisor"):
     page.wait_for_selector("body[data-signed-in]")
 
 
-_SCREEN_FAULTS = """() => {
-  const faults = [], name = (e) => e.outerHTML.slice(0, 120);
-  const shown = (e) => e.checkVisibility() && e.type !== "hidden";
-  for (const e of [...document.querySelectorAll("a, button, input, select, summary")].filter(shown)) {
-    const { width, height } = e.getBoundingClientRect();
-    if (width < 47.9 || height < 47.9) faults.push(`${width}x${height} target: ${name(e)}`);
-    const label = e.ariaLabel || e.innerText || e.labels?.[0]?.innerText || e.querySelector("img")?.alt;
-    if (!label) faults.push(`no words: ${name(e)}`);
-  }
-  for (const e of [...document.querySelectorAll("html, body, body *")].filter(shown)) {
-    const style = getComputedStyle(e);
-    const cut = style.textOverflow === "ellipsis" || e.matches("input, select") || e.closest("svg");
-    if (!cut && e.clientWidth && e.scrollWidth > e.clientWidth + 1) faults.push(`too wide: ${name(e)}`);
-  }
-  for (const e of document.querySelectorAll(".badge, .notice, .chip")) {
-    if (!e.querySelector(".icon") || !e.textContent.trim()) faults.push(`colour alone: ${name(e)}`);
-  }
-  return faults;
-}"""
-
-
 def check_screen(page):
     """Targets are 48 px and named, nothing is too wide, and each state has a shape and words."""
     page.wait_for_load_state()
-    assert page.evaluate(_SCREEN_FAULTS) == [], page.url
+    assert page.evaluate(Path(__file__).with_name("screen_faults.js").read_text()) == [], page.url

@@ -64,8 +64,13 @@ def sign_out() -> None:
     kiosk = current_kiosk()
     kiosk.typed.clear()
     if kiosk.sittings.pop(session.pop("sitting", ""), None):
-        for signed_out in kiosk.offered("signed_out"):
-            signed_out(g.workplace)
+        stop_work()
+
+
+def stop_work() -> None:
+    """End whatever the user had running, such as a scan."""
+    for signed_out in current_kiosk().offered("signed_out"):
+        signed_out(g.workplace)
 
 
 def _signed_in_user() -> User | None:

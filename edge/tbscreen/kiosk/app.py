@@ -4,6 +4,7 @@ Each module in `pages` offers a `blueprint`, and may offer:
 
 - `TILES`: buttons for the home screen or its More page;
 - `status_rows()`: lines for the status page, and `home_rows()`, quick ones for the home screen;
+- `patient_rows(code)`: its results for a patient's page;
 - `running(workplace)`: a context manager that holds its threads or devices;
 - `signed_out(workplace)`: called when the user locks the screen or another one signs in.
 """

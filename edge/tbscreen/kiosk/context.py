@@ -34,6 +34,7 @@ class Tile:
     icon: str  # a symbol in static/icons.svg
     place: Literal["home", "more"] = "more"
     order: int = 50
+    count: Callable[[], int] | None = None  # a number to show on it
 
 
 @dataclass(frozen=True, slots=True)

@@ -12,8 +12,10 @@ from typing import Any
 
 from flask import current_app
 
+from tbscreen.core.errors import TbscreenError
 from tbscreen.kiosk import pages
-from tbscreen.kiosk.context import Workplace
+from tbscreen.kiosk.context import StatusRow, Workplace
+from tbscreen.kiosk.language import _, error_text
 from tbscreen.kiosk.sitting import Sitting
 from tbscreen.station.home import Home
 from tbscreen.station.practice import prepare_practice
@@ -68,3 +70,14 @@ class Kiosk(ExitStack):
 def current_kiosk() -> Kiosk:
     kiosk: Kiosk = current_app.extensions["kiosk"]
     return kiosk
+
+
+def offered_rows(name: str, *arguments: str) -> list[StatusRow]:
+    rows: list[StatusRow] = []
+    for make_rows in current_kiosk().offered(name):
+        try:
+            rows.extend(make_rows(*arguments))
+        except TbscreenError as error:
+            # One faulty part must not take away the screen that leads to the others.
+            rows.append(StatusRow(_("Fault"), "failed", error_text(error)))
+    return rows

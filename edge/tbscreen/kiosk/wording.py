@@ -7,6 +7,7 @@ from babel.dates import get_month_names
 from babel.numbers import get_decimal_symbol
 
 from tbscreen.kiosk.language import N_, current_language, look_up
+from tbscreen.station import clock
 
 _LABELS = {
     "positive": N_("Positive"),
@@ -61,8 +62,9 @@ def decimal(number: float, places: int = 1) -> str:
 
 FILTERS: dict[str, Any] = {
     "label": label,
+    "translated": look_up,
     "day": day,
     "day_and_time": day_and_time,
     "decimal": decimal,
 }
-GLOBALS: dict[str, Any] = {"now": lambda: datetime.now().astimezone()}
+GLOBALS: dict[str, Any] = {"now": clock.now}

@@ -35,6 +35,12 @@ def tidy(text: str) -> str:
     return unicodedata.normalize("NFC", " ".join("".join(visible).split()))
 
 
+def required(name: str) -> str:
+    if not (name := tidy(name)):
+        raise Refused("The name is missing. Type it and try again.")
+    return name
+
+
 def whole_number(text: str, least: int, most: int) -> int | None:
     """The number typed, or None if nothing was."""
     if not (digits := tidy(text)):

@@ -19,6 +19,7 @@ from tbscreen.station.site import Site
 from tbscreen.station.specimens import known_specimen
 from tbscreen.station.users import User
 from tbscreen.store.database import Store
+from tbscreen.store.scans import Scan
 
 _EYEPIECE_SCALES = {"auramine": ("who-fm-200x", "who-fm-400x"), "zn": ("who-zn-1000x",)}
 
@@ -114,14 +115,21 @@ def eyepiece_scales(site: Site, batch: StainBatch | None) -> list[Scale]:
 
 
 def release_scan(
-    store: Store, site: Site, user: User, seen: Reading, version: int, reason: str = ""
+    store: Store,
+    site: Site,
+    user: User,
+    scan: Scan,
+    *,
+    bacilli: int,
+    version: int,
+    reason: str = "",
 ) -> Release:
-    """Release the reading that the user saw, as `version`. A repeat changes nothing."""
-    started = seen.scan.started
+    """Release a scan as `version`, if its count is the one shown. A repeat changes nothing."""
+    started = scan.started
     with store.transaction():
         case = case_of(store, site, started.specimen)
-        reading = case.reading(seen.scan.name)
-        if reading != seen:
+        reading = case.reading(scan.name)
+        if reading.bacilli != bacilli:
             raise Refused("This page is out of date. Open it again.")
         release = Release(
             specimen=started.specimen,

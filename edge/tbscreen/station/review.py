@@ -43,6 +43,10 @@ class Reading:
         return self.scan.result.evidence.area_um2
 
     @property
+    def area_is_known(self) -> bool:
+        return self.scan.started.rule.area_is_known
+
+    @property
     def is_sufficient(self) -> bool:
         """Whether every candidate has a verdict, or enough are confirmed for a sure positive."""
         if self.unseen == 0:
@@ -60,11 +64,13 @@ class Reading:
     @property
     def grade(self) -> Grade:
         grade = self.scale.grade(self.bacilli, self.area_um2)
-        return Grade.INCOMPLETE if grade is Grade.NEGATIVE and not self.scan.finished else grade
+        whole = self.scan.finished and self.area_is_known
+        return Grade.INCOMPLETE if grade is Grade.NEGATIVE and not whole else grade
 
     @property
     def provisional(self) -> bool:
-        return self.grade.is_positive and self.area_um2 < self.scale.least_area_um2(self.grade)
+        enough = self.area_is_known and self.area_um2 >= self.scale.least_area_um2(self.grade)
+        return self.grade.is_positive and not enough
 
     @property
     def decision(self) -> Decision:
@@ -92,13 +98,11 @@ def best_first(candidates: Sequence[Candidate]) -> list[int]:
     return sorted(range(len(candidates)), key=lambda number: -candidates[number].score_milli)
 
 
-def give_verdicts(
-    store: Store, scan: scans.Scan, verdicts: Mapping[int, bool], *, overwrite: bool = True
-) -> None:
+def give_verdicts(store: Store, scan: scans.Scan, verdicts: Mapping[int, bool]) -> None:
     """Keep verdicts at once, so that a review survives a power cut."""
     if not all(0 <= number < scan.result.evidence.bacilli for number in verdicts):
         raise Refused("This page is out of date. Open it again.")
-    query = f"INSERT OR {'REPLACE' if overwrite else 'IGNORE'} INTO verdicts VALUES (?, ?, ?)"
+    query = "INSERT OR REPLACE INTO verdicts VALUES (?, ?, ?)"
     with store.transaction():
         store.db.conn.executemany(query, [(scan.name, *pair) for pair in verdicts.items()])
 

@@ -56,7 +56,7 @@ def unseal(source: BinaryIO, target: BinaryIO, code: str) -> None:
         _, tag = sodium.crypto_secretstream_xchacha20poly1305_pull(state, first)
     except CryptoError:
         raise Refused(
-            "The recovery code does not open this backup. Type the code of the station that made it."
+            "The recovery code does not open this backup. Type the code of its station."
         ) from None
     while tag != _LAST:
         message = source.read(_PIECE_BYTES + overhead)

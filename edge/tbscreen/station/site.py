@@ -9,16 +9,18 @@ from tbscreen.settings import read_settings, write_settings
 from tbscreen.station.home import Home
 
 SITE_FILE = "site.toml"
+MAX_LOCK_MINUTES = 60
 
 Language = Literal["en", "fr", "es"]
+FluorescenceScale = Literal["who", "older"]
 
 
 class Site(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     name: str = ""
     language: Language = "en"
     time_zone: str = ""  # an IANA name; empty for the system's
-    lock_after_minutes: Annotated[int, msgspec.Meta(ge=1, le=60)] = 5
-    fluorescence_scale: Literal["who", "older"] = "who"
+    lock_after_minutes: Annotated[int, msgspec.Meta(ge=1, le=MAX_LOCK_MINUTES)] = 5
+    fluorescence_scale: FluorescenceScale = "who"
 
     def scale_like(self, name: str) -> Scale:
         """This site's grading scale for the stain and magnification of the scale `name`."""

@@ -9,10 +9,8 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Literal
 
-from nacl import pwhash
-from nacl.exceptions import InvalidkeyError
-
-from tbscreen.station.entry import Refused, tidy
+from tbscreen.station.entry import Refused, required
+from tbscreen.station.hashing import hash_secret, secret_matches
 from tbscreen.store.database import Store
 
 Role = Literal["technician", "supervisor"]
@@ -20,8 +18,6 @@ Role = Literal["technician", "supervisor"]
 FREE_TRIES = 3
 _FIRST_WAIT_S = 5
 _LONGEST_WAIT_S = 900
-_HASH_PASSES = 2
-_HASH_BYTES = 19 * 2**20
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,9 +45,7 @@ def user_numbered(store: Store, number: int) -> User:
 
 
 def add_user(store: Store, name: str, role: Role, pin: str) -> User:
-    if not (name := tidy(name)):
-        raise Refused("The name is missing. Type it and try again.")
-    pin_hash = _hashed(pin)
+    name, pin_hash = required(name), _hashed(pin)
     with store.transaction():
         # Results are signed by name, so a name is never given to a second person.
         if any(user.name.casefold() == name.casefold() for user in all_users(store)):
@@ -104,7 +98,7 @@ class PinGuard:
                     raise Refused(
                         "Too many wrong PINs. Wait %(seconds)d seconds.", seconds=math.ceil(left_s)
                     )
-            if user.active and _matches(pin_hash, pin):
+            if user.active and secret_matches(pin_hash, pin):
                 if wrong_pins:
                     _count_wrong(store, user, 0)
                 return
@@ -118,16 +112,9 @@ def _count_wrong(store: Store, user: User, count: int) -> None:
         store.db.execute("UPDATE users SET wrong_pins = ? WHERE id = ?", (count, user.id))
 
 
-def _matches(pin_hash: bytes, pin: str) -> bool:
-    try:
-        return pwhash.argon2id.verify(pin_hash, pin.encode())
-    except InvalidkeyError:
-        return False
-
-
 def _hashed(pin: str) -> bytes:
     if not re.fullmatch("[0-9]{4,12}", pin):
         raise Refused("A PIN has 4 to 12 digits. Type another one.")
     if {int(b) - int(a) for a, b in pairwise(pin)} in ({0}, {1}, {-1}):
         raise Refused("That PIN is too easy to guess. Avoid runs such as 1111 or 1234.")
-    return pwhash.argon2id.str(pin.encode(), opslimit=_HASH_PASSES, memlimit=_HASH_BYTES)
+    return hash_secret(pin)

@@ -8,6 +8,7 @@ import msgspec
 
 from tbscreen.core.clinic_records import Release, Specimen, StainBatch
 from tbscreen.core.records import Record
+from tbscreen.core.scan_records import ScanStarted
 from tbscreen.store.codec import body_of, decode_record
 from tbscreen.store.database import Store
 from tbscreen.store.errors import StoreDamaged
@@ -43,6 +44,15 @@ def waiting(store: Store, limit: int, skip: int = 0) -> list[Specimen]:
 
 def count_waiting(store: Store) -> int:
     return int(store.db.execute(f"SELECT count(*) FROM specimens WHERE {_WAITING}").fetchone()[0])
+
+
+def with_scans(store: Store, specimens: Collection[str]) -> set[str]:
+    query = (
+        "SELECT subject FROM records INDEXED BY records_by_subject "
+        f"WHERE subject {_IN_JSON} AND kind = ?"
+    )
+    rows = store.db.execute(query, (json.dumps(list(specimens)), ScanStarted.kind))
+    return {name for (name,) in rows.fetchall()}
 
 
 def next_serial(store: Store, year: int) -> int:

@@ -2,11 +2,10 @@
 
 from flask import Blueprint, render_template
 
-from tbscreen.core.errors import TbscreenError
 from tbscreen.kiosk.access import may_open
-from tbscreen.kiosk.context import StatusRow, Tile
-from tbscreen.kiosk.kiosk import current_kiosk
-from tbscreen.kiosk.language import N_, _, error_text
+from tbscreen.kiosk.context import Tile
+from tbscreen.kiosk.kiosk import current_kiosk, offered_rows
+from tbscreen.kiosk.language import N_
 
 blueprint = Blueprint("home", __name__)
 
@@ -18,7 +17,7 @@ TILES = [
 
 @blueprint.get("/")
 def index() -> str:
-    return render_template("home.html", tiles=_tiles("home"), rows=_rows("home_rows"))
+    return render_template("home.html", tiles=_tiles("home"), rows=offered_rows("home_rows"))
 
 
 @blueprint.get("/more")
@@ -28,21 +27,10 @@ def more() -> str:
 
 @blueprint.get("/status")
 def status() -> str:
-    return render_template("status.html", rows=_rows("status_rows"))
+    return render_template("status.html", rows=offered_rows("status_rows"))
 
 
 def _tiles(place: str) -> list[Tile]:
     offered = (tile for tiles in current_kiosk().offered("TILES") for tile in tiles)
     shown = (tile for tile in offered if tile.place == place and may_open(tile.endpoint))
     return sorted(shown, key=lambda tile: tile.order)
-
-
-def _rows(name: str) -> list[StatusRow]:
-    rows: list[StatusRow] = []
-    for make_rows in current_kiosk().offered(name):
-        try:
-            rows.extend(make_rows())
-        except TbscreenError as error:
-            # One faulty part must not take away the screen that leads to the others.
-            rows.append(StatusRow(_("Fault"), "failed", error_text(error)))
-    return rows

@@ -44,6 +44,34 @@ function keepFresh(element) {
   }, 2000);
 }
 
+// A barcode reader types the code and presses Enter, on a screen that has no field for it.
+function listenForBarcode({ dataset }) {
+  let code = "";
+  addEventListener("keydown", ({ key }) => {
+    if (key === "Enter" && code) location.assign(`${dataset.barcode}&q=${encodeURIComponent(code)}`);
+    else if (key.length === 1) code += key;
+  });
+}
+
+function searchWhileTyping(input) {
+  let newest;
+  input.addEventListener("input", async () => {
+    const asked = (newest = ask(`${input.dataset.search}&q=${encodeURIComponent(input.value)}`));
+    const html = await (await asked).text();
+    if (asked === newest) document.getElementById("matches").innerHTML = html;
+  });
+}
+
+// "#scan" or "#print" after a form was saved: go on to that step, but not again on coming back.
+function takeNextStep() {
+  const step = location.hash;
+  if (!step) return;
+  history.replaceState(null, "", location.pathname + location.search);
+  if (step === "#scan") document.querySelector("#scan form")?.requestSubmit();
+  if (step === "#print") print();
+}
+
+addEventListener("click", ({ target }) => target.closest("[data-print]") && print());
 addEventListener("submit", (event) => {
   const form = event.target;
   if (form.method !== "post") return;
@@ -67,4 +95,7 @@ addEventListener("contextmenu", (event) => event.preventDefault());
 
 if ("signedIn" in document.body.dataset) watchForLock();
 document.querySelectorAll("[data-poll]").forEach(keepFresh);
+document.querySelectorAll("[data-barcode]").forEach(listenForBarcode);
+document.querySelectorAll("[data-search]").forEach(searchWhileTyping);
+addEventListener("load", takeNextStep);
 setTimeout(() => document.body.classList.add("settled"), SETTLE_MS);

@@ -1,0 +1,80 @@
+"""The models in use: installing another from a USB drive, and going back."""
+
+from functools import lru_cache
+from pathlib import Path
+from typing import get_args
+
+from flask import Blueprint, flash, redirect, render_template, request, url_for
+from flask.typing import ResponseReturnValue
+
+from tbscreen.bundle.archive import BundleError, BundleUntrusted
+from tbscreen.bundle.installed import Role
+from tbscreen.bundle.trust import BUILTIN_FOLDER, read_bundle
+from tbscreen.kiosk import forms
+from tbscreen.kiosk.context import Tile, current_user, supervisor_only, workplace
+from tbscreen.kiosk.language import N_, _, error_text
+from tbscreen.station.bundles import install_bundle
+from tbscreen.station.entry import Refused
+from tbscreen.station.home import Home
+from tbscreen.station.usb import usb_files
+
+blueprint = Blueprint("models", __name__, url_prefix="/models")
+
+TILES = [Tile(N_("Models"), "models.page", "bundle", order=70)]
+
+
+@blueprint.get("")
+@supervisor_only
+def page() -> str:
+    home, in_use = workplace().home, []
+    for role in get_args(Role):
+        history = tuple(home.installed(role).history())
+        try:
+            in_use.append((role, len(history), _name_in_use(home, role, history), None))
+        except (BundleError, OSError) as error:
+            fault = error_text(error) if isinstance(error, BundleError) else error.strerror
+            in_use.append((role, len(history), "", fault))
+    return render_template("models.html", in_use=in_use, files=_files(), built_in=BUILTIN_FOLDER)
+
+
+@blueprint.post("/install")
+@supervisor_only
+def install() -> ResponseReturnValue:
+    home, path = workplace().home, forms.usb_file(_files())
+    signer = read_bundle(path).signer
+    if "signer" in request.form:
+        if request.form["signer"] != signer:
+            raise Refused("This page is out of date. Open it again.")
+        home.accepted_keys.accept(signer, f"accepted by {current_user().name}")
+    try:
+        bundle = install_bundle(home, path.read_bytes(), path.name)
+    except BundleUntrusted:
+        return redirect(url_for(".key", file=path), 303)
+    flash(_("The model %(name)s passed its self-test and is now in use.", name=bundle.name), "ok")
+    return redirect(url_for(".page"), 303)
+
+
+@blueprint.get("/key")
+@supervisor_only
+def key() -> str:
+    path = forms.usb_file(_files())
+    return render_template("model_key.html", file=path, bundle=read_bundle(path))
+
+
+@blueprint.post("/roll-back")
+@supervisor_only
+def roll_back() -> ResponseReturnValue:
+    workplace().home.installed(forms.chosen("role", Role)).roll_back()
+    flash(_("The earlier model is in use again."), "ok")
+    return redirect(url_for(".page"), 303)
+
+
+def _files() -> list[Path]:
+    return [*usb_files("*.[zZ][iI][pP]"), *sorted(BUILTIN_FOLDER.glob("*.zip"))]
+
+
+@lru_cache(maxsize=8)
+def _name_in_use(home: Home, role: Role, history: tuple[str, ...]) -> str:
+    """Opening a bundle checks all of it, so the name is kept until `history` changes."""
+    bundle = home.installed(role).current()
+    return f"{bundle.name} · {bundle.sha256[:8]}"
