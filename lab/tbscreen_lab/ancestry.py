@@ -47,7 +47,9 @@ class Ancestry:
         )
         return None if parent is None else _Run(parent.run, parent.run_start)
 
-    def _record(self, seq: int, condition: sa.ColumnElement[bool]) -> sa.Row[Any] | None:
+    def _record(
+        self, seq: int, condition: sa.ColumnElement[bool]
+    ) -> sa.Row[*tuple[Any, ...]] | None:
         query = sa.select(records.c.run, records.c.run_start, records.c.content).where(
             records.c.station_id == self._station_id, records.c.seq == seq, condition
         )

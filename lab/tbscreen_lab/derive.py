@@ -99,10 +99,10 @@ def _derive(
 
 def _neighbours(
     connection: sa.Connection, station_id: int, fresh: Sequence[Result]
-) -> list[sa.Row[Any]]:
+) -> list[sa.Row[*tuple[Any, ...]]]:
     """Stored results that share a name or a register row with these, their old selves included."""
 
-    def having(column: str, values: set[str | None]) -> Sequence[sa.Row[Any]]:
+    def having(column: str, values: set[str | None]) -> Sequence[sa.Row[*tuple[Any, ...]]]:
         parameters = {"station": station_id, "values": list(values - {None})}
         return connection.execute(_RESULTS_BY[column], parameters).all()
 

@@ -2,10 +2,10 @@
 
 import sqlalchemy as sa
 
-from tbscreen.reports.indicators import FALSE_ALARM_SUMS, MEASURES
+from tbscreen.reports.indicators import FALSE_ALARM_SUMS, MEASURES, SIMULATED
 from tbscreen_lab.tables import Moment, RowId, metadata, station_column
 
-COUNTED = (*MEASURES, *FALSE_ALARM_SUMS)
+COUNTED = (*MEASURES, SIMULATED, *FALSE_ALARM_SUMS)
 
 # What stands for each smear, film and stain batch. `content` is a reports.results.Result.
 results = sa.Table(
@@ -34,7 +34,7 @@ tallies = sa.Table(
     metadata,
     sa.Column("period", sa.Text, primary_key=True),
     station_column(primary_key=True, index=True),
-    *(sa.Column(measure, sa.Integer, nullable=False) for measure in MEASURES),
+    *(sa.Column(measure, sa.Integer, nullable=False) for measure in (*MEASURES, SIMULATED)),
     *(sa.Column(measure, sa.BigInteger, nullable=False) for measure in FALSE_ALARM_SUMS),
 )
 

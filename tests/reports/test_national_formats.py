@@ -45,6 +45,7 @@ def every_case():
     clinic.scan("S_1 é", "negative")
     clinic.start_scan("S2")
     clinic.add(clinic.slide(15, "negative"), body_of(clinic.records[-1], Release), grade="4+")
+    clinic.release(clinic.register(16), "negative", simulated=True)
     clinic.film("X1", 80, release=True)
     clinic.film("X2", 0)
     clinic.film("X3", None)
@@ -76,6 +77,7 @@ def test_each_result_has_its_status_test_code_and_value():
         ("preliminary", "11477-7", "260385009"),
         ("preliminary", "11477-7", "419984006"),
         ("preliminary", "11477-7", "error"),
+        ("final", "11477-7", "260385009"),
         ("final", "36554-4", "refer"),
         ("preliminary", "36554-4", "do-not-refer"),
         ("cancelled", "36554-4", "not-performed"),

@@ -79,7 +79,7 @@ def test_patients_and_slides_are_counted_apart_and_a_correction_once(results):
     }
     assert [counts[name] for name in ("unreleased", "inconclusive", "films_refused")] == [1, 1, 1]
     assert indicators.false_alarms_per_mm2(counts) == pytest.approx(3 / 15.7 / 2, abs=0.005)
-    assert set(counts) <= {*indicators.MEASURES, *indicators.FALSE_ALARM_SUMS}
+    assert set(counts) <= {*indicators.MEASURES, *indicators.FALSE_ALARM_SUMS, indicators.SIMULATED}
 
 
 def test_a_patient_whose_specimens_span_two_quarters_counts_in_the_first(results):

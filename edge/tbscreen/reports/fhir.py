@@ -4,6 +4,7 @@ Ids come from the result's key and every entry is a PUT, so a resend or a correc
 the server holds.
 """
 
+import json
 import uuid
 from collections.abc import Iterable, Iterator
 from datetime import UTC
@@ -68,12 +69,33 @@ def fhir_entries(results: Iterable[tuple[str, Smear | Film]]) -> Iterator[Json]:
                 }
 
 
+def transaction_problem(http_status: int, content: bytes, entries: int) -> str:
+    """Why a transaction of so many entries was not stored, or "" if each one was."""
+    try:
+        reply = json.loads(content)
+        if reply["resourceType"] == "OperationOutcome":
+            issue = min(reply["issue"], key=lambda one: one["severity"] not in ("error", "fatal"))
+            why = issue.get("diagnostics") or issue.get("details", {}).get("text") or issue["code"]
+            return f"HTTP {http_status}: {why}"
+        statuses = [str(entry["response"]["status"]) for entry in reply["entry"]]
+        if http_status == 200 and reply["type"] == "transaction-response":
+            if failed := [status for status in statuses if not status.startswith("2")]:
+                return f"an entry was answered with {failed[0]}"
+            if len(statuses) == entries:
+                return ""
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        pass
+    return f"HTTP {http_status}: the reply does not confirm the transaction"
+
+
 def _resources(site: str, result: Smear | Film) -> list[Json]:
     patient, device = _patient(site, result), _device(site, result)
     specimen = _specimen(site, result, patient) if isinstance(result, Smear) else None
     signed = result.versions[-1] if result.released else None
     withdrawn = result.status is Status.REJECTED and result.versions
+    test_data = [{"system": f"{_HL7}/v3-ActReason", "code": "HTEST"}]
     shared = {
+        "meta": {"security": test_data} if result.simulated else None,
         "status": "entered-in-error" if withdrawn else _STATUSES[result.status],
         "code": _test_code(result),
         "subject": _reference(patient),
@@ -160,8 +182,7 @@ def _smear_value(smear: Smear) -> Json:
     if finding.decision is Decision.POSITIVE and finding.grade is Grade.SCANTY:
         value["coding"].append({"system": LOCAL, "code": "scanty"})
     components = _component("bacilli", "Bacilli counted", finding.bacilli, "{count}")
-    if finding.area_um2 is not None:
-        components += _component("area", "Area examined", finding.area_um2 / 1e6, "mm2")
+    components += _component("area", "Area examined", smear.area_mm2, "mm2")
     return {
         "valueCodeableConcept": value,
         "method": {"text": f"{finding.stain} {finding.scale}"},
@@ -203,6 +224,8 @@ def _conclusion(result: Smear | Film) -> str:
         parts.append("Nobody has released this result.")
     if result.status is Status.CORRECTED:
         parts.append(f"Corrected: {result.versions[-1].release.reason}")
+    if result.simulated:
+        parts.append("Simulated or replayed pictures: this is not a patient's result.")
     if result.twin:
         parts.append("Another result from this station has the same number; check the patient.")
     return " ".join(parts)

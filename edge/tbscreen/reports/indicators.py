@@ -46,6 +46,7 @@ MEASURES = {
 }
 # Over scanned negatives: detections per 100 mm², and their squares, from which a variance follows.
 FALSE_ALARM_SUMS = ("false_alarm_sum", "false_alarm_squares")
+SIMULATED = "simulated"  # slides among the above that are not of real patients
 _MOST_FALSE_ALARMS = 10_000  # so that one filthy slide cannot swamp a quarter
 
 INDICATOR_HEADINGS = ("indicator", "count", "out of", "percent")
@@ -195,6 +196,7 @@ def _patient_measures(row: RegisterRow) -> Iterator[str]:
 
 def _count_smear(counts: Counts, smear: Smear) -> None:
     counts["specimens"] += 1
+    counts[SIMULATED] += smear.simulated
     if not smear.released:
         counts["rejected" if smear.status is Status.REJECTED else "unreleased"] += 1
         return

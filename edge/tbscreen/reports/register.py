@@ -98,6 +98,8 @@ def entry_text(smear: Smear) -> str:
         text += f" ({release.bacilli})"
     if release.grade is Grade.NEGATIVE and release.decision is not Decision.NEGATIVE:
         text = str(release.decision)
+    if release.simulated:
+        text += ", simulated"
     if release.provisional:
         text += ", provisional"
     return f"{text}, corrected" if smear.status is Status.CORRECTED else text

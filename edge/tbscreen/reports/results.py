@@ -33,6 +33,11 @@ class Outcome(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, tag
     def released(self) -> bool:
         return self.status in (Status.FINAL, Status.CORRECTED)
 
+    @property
+    def simulated(self) -> bool:
+        """Whether it was released from simulated or replayed pictures."""
+        return False
+
 
 class Proposal(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     """What the machine made of one scan. An unfinished scan is inconclusive."""
@@ -68,6 +73,10 @@ class Smear(Outcome, frozen=True, kw_only=True, tag="smear"):
         return self.specimen.patient if self.specimen else ""
 
     @property
+    def simulated(self) -> bool:
+        return bool(self.versions) and self.versions[-1].release.simulated
+
+    @property
     def proposal(self) -> Proposal | None:
         """The scan behind the result: the one released, or else the newest."""
         if self.versions:
@@ -93,6 +102,11 @@ class Smear(Outcome, frozen=True, kw_only=True, tag="smear"):
     @property
     def grade(self) -> Grade | None:
         return finding.grade if (finding := self.finding) else None
+
+    @property
+    def area_mm2(self) -> float | None:
+        finding = self.finding
+        return None if finding is None or finding.area_um2 is None else finding.area_um2 / 1e6
 
 
 class SignedFilm(msgspec.Struct, frozen=True):

@@ -33,6 +33,7 @@ RESULT_HEADINGS = (
     "released by",
     "released at",
     "reason for change",
+    "warning",
     "result key",
 )
 
@@ -71,6 +72,7 @@ def result_cells(result: Smear | Film) -> list[Cell]:
         "patient code": result.patient,
         "status": result.status,
         "decision": result.decision,
+        "warning": "simulated" if result.simulated else "same number" if result.twin else "",
         "result key": result.key,
     }
     if isinstance(result, Smear):
@@ -78,7 +80,7 @@ def result_cells(result: Smear | Film) -> list[Cell]:
         cells["reason"] = result.specimen.reason if result.specimen else None
         if finding := result.finding:
             cells |= {"grade": finding.grade, "bacilli": finding.bacilli, "scale": finding.scale}
-            cells["area mm2"] = None if finding.area_um2 is None else finding.area_um2 / 1e6
+            cells["area mm2"] = result.area_mm2
         if proposal := result.proposal:
             cells["machine decision"] = proposal.decision
     else:

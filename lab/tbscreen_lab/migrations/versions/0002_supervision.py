@@ -118,6 +118,7 @@ def upgrade() -> None:
         sa.Column("films", sa.Integer(), nullable=False),
         sa.Column("films_referred", sa.Integer(), nullable=False),
         sa.Column("films_refused", sa.Integer(), nullable=False),
+        sa.Column("simulated", sa.Integer(), nullable=False),
         sa.Column("false_alarm_sum", sa.BigInteger(), nullable=False),
         sa.Column("false_alarm_squares", sa.BigInteger(), nullable=False),
         sa.ForeignKeyConstraint(

@@ -1,0 +1,62 @@
+from pathlib import Path
+
+import click
+
+from tbscreen.cli.options import PATH
+from tbscreen_lab.options import db_option, opened
+from tbscreen_lab.selecting import period_option, selected, station_option
+
+
+@click.command()
+@click.argument(
+    "what", type=click.Choice(["results", "register", "counts", "fhir", "dhis2", "crops"])
+)
+@click.argument("out", type=PATH)
+@station_option
+@period_option
+@click.option("--settings", type=PATH, metavar="FILE", help="For dhis2: the file with [totals].")
+@click.option(
+    "--stain", type=click.Choice(["auramine", "zn"]), default="auramine", help="For crops."
+)
+@db_option
+def command(
+    what: str,
+    out: Path,
+    station: str | None,
+    period: str | None,
+    settings: Path | None,
+    stain: str,
+    db: str | None,
+) -> None:
+    """Write results to a new file, OUT.
+
+    \b
+    results   CSV, a line for each smear or X-ray
+    register  CSV, the WHO laboratory register
+    counts    CSV, each station's totals for --period
+    fhir      a FHIR R4 transaction bundle
+    dhis2     a DHIS2 data value set for --period
+    crops     reviewed candidates and labels.csv, as a folder or a .zip
+
+    \b
+    Example:
+      tbscreen-lab export register register.csv --period 2026Q1
+    """
+    from tbscreen_lab import exports, national
+
+    if what == "dhis2" and settings is None:
+        raise click.UsageError("dhis2 needs --settings FILE.")
+    with opened(db) as engine, exports.drafting(out) as draft:
+        selection = selected(engine, station, period)
+        if what == "crops":
+            files = exports.reviewed_crops(engine, selection, stain)
+            write = exports.write_zip if out.suffix.lower() == ".zip" else exports.write_folder
+            write(files, draft)
+        else:
+            if settings and what == "dhis2":
+                chunks = exports.dhis2_json(engine, selection, national.dhis2_ids(settings))
+            else:
+                chunks = exports.STREAMED[what][0](engine, selection)
+            with draft.open("wb") as file:
+                file.writelines(chunks)
+    click.echo(f"Wrote {out}", err=True)

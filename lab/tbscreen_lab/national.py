@@ -1,0 +1,194 @@
+"""Sending results to a FHIR server and totals to DHIS2."""
+
+import ssl
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from itertools import islice
+from pathlib import Path
+from typing import Annotated
+
+import httpx
+import msgspec
+import sqlalchemy as sa
+
+from tbscreen.core.errors import TbscreenError
+from tbscreen.reports.dhis2 import Dhis2Ids, data_value_set, import_problems
+from tbscreen.reports.fhir import fhir_chunks, transaction_problem
+from tbscreen.reports.results import Status
+from tbscreen.settings import BadSettings, read_settings
+from tbscreen.sync.errors import BadAddress
+from tbscreen.sync.link import checked_url
+from tbscreen_lab import exports, listing
+from tbscreen_lab.database import upsert, writing
+from tbscreen_lab.listing import Listed, Selection
+from tbscreen_lab.supervision_tables import fhir_receipts, results
+
+_RESULTS_AT_ONCE = 50
+_MOST_REFUSALS_IN_A_ROW = 200
+_MOST_REPLY_BYTES = 2**24
+_TIMEOUT = httpx.Timeout(120, connect=15)
+# These blame what was sent. Any other failure would meet the next request too.
+_CONTENT_STATUSES = (200, 201, 400, 409, 412, 413, 422)
+
+
+class Server(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    url: str
+    token: Annotated[str, msgspec.Meta(pattern=r"\A[!-~]*\Z")] = ""
+    username: str = ""
+    password: str = ""
+
+    def __post_init__(self) -> None:
+        try:
+            checked_url(self.url)
+        except BadAddress:
+            raise ValueError(
+                "url must begin with https:// (http:// only on this machine) "
+                "and hold no password or query"
+            ) from None
+
+    @property
+    def base(self) -> str:
+        return checked_url(self.url)
+
+
+class NationalSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    fhir: Server | None = None
+    dhis2: Server | None = None
+    totals: Dhis2Ids | None = None
+
+
+class PushStopped(TbscreenError):
+    code = "push-stopped"
+
+
+@dataclass(slots=True)
+class Pushed:
+    accepted: int = 0
+    held_back: int = 0  # unreleased or simulated
+    problems: list[str] = field(default_factory=list)
+
+
+def server_for(system: str, path: Path) -> Server:
+    settings = read_settings(path, NationalSettings)
+    if (server := settings.fhir if system == "fhir" else settings.dhis2) is None:
+        raise BadSettings(f"{path} has no [{system}] section. Add one with the server's url.")
+    return server
+
+
+def dhis2_ids(path: Path) -> Dhis2Ids:
+    if (ids := read_settings(path, NationalSettings).totals) is None:
+        raise BadSettings(f"{path} has no [totals] section. Add one as docs/lab.md shows.")
+    return ids
+
+
+def push_fhir(
+    engine: sa.Engine, selection: Selection, server: Server, *, again: bool, preliminary: bool
+) -> Pushed:
+    """Send each result whose present revision the server has not acknowledged, or all `again`."""
+    acknowledged = sa.exists().where(
+        fhir_receipts.c.server == server.base,
+        fhir_receipts.c.result_id == results.c.id,
+        fhir_receipts.c.revision == results.c.revision,
+    )
+    pushed, refusals_in_a_row = Pushed(), 0
+
+    def is_due(one: Listed) -> bool:
+        unsigned = one.result.status in (Status.WAITING, Status.PRELIMINARY)
+        # A result that was once released must be followed up, even if it no longer stands.
+        unsigned = unsigned and not getattr(one.result, "versions", ())
+        held_back = one.result.simulated or (unsigned and not preliminary)
+        pushed.held_back += held_back
+        return not held_back
+
+    due = filter(is_due, listing.every(engine, selection, *([] if again else [~acknowledged])))
+    with _client(server, "Bearer", "application/fhir+json") as client:
+        while batch := list(islice(due, _RESULTS_AT_ONCE)):
+            for part, problem in _send(client, server, batch):
+                if problem:
+                    pushed.problems.append(f"{part[0].station} {part[0].result.name}: {problem}")
+                    refusals_in_a_row += 1
+                else:
+                    _acknowledge(engine, server, part)
+                    pushed.accepted += len(part)
+                    refusals_in_a_row = 0
+            if refusals_in_a_row >= _MOST_REFUSALS_IN_A_ROW:
+                pushed.problems.append(f"Stopped after {refusals_in_a_row} refusals in a row.")
+                break
+    return pushed
+
+
+def _send(
+    client: httpx.Client, server: Server, batch: Sequence[Listed]
+) -> Iterator[tuple[Sequence[Listed], str]]:
+    """A transaction fails whole, so a refused one is halved until the result to blame is alone."""
+    entries = list(exports.fhir_entries_of(batch))
+    status, reply = _post(client, server.base, b"".join(fhir_chunks(entries)))
+    problem = transaction_problem(status, reply, len(entries))
+    if problem and len(batch) > 1:
+        yield from _send(client, server, batch[: len(batch) // 2])
+        yield from _send(client, server, batch[len(batch) // 2 :])
+    else:
+        yield batch, problem
+
+
+def _acknowledge(engine: sa.Engine, server: Server, batch: Sequence[Listed]) -> None:
+    with writing(engine) as connection:
+        insert = upsert(connection, fhir_receipts)
+        newer = insert.on_conflict_do_update(
+            index_elements=["server", "result_id"], set_={"revision": insert.excluded.revision}
+        )
+        rows = [{"server": server.base, "result_id": x.id, "revision": x.revision} for x in batch]
+        connection.execute(newer, rows)
+
+
+def push_dhis2(engine: sa.Engine, selection: Selection, server: Server, ids: Dhis2Ids) -> Pushed:
+    """Send each facility's totals apart, so that a locked one holds up no other."""
+    by_unit, unplaced = exports.facility_counts(engine, selection, ids)
+    pushed = Pushed(problems=[exports.unplaced_message(unplaced)] if unplaced else [])
+    url = f"{server.base.removesuffix('/api')}/api/dataValueSets"
+    with _client(server, "ApiToken", "application/json") as client:
+        for unit, counts in by_unit.items():
+            values = data_value_set(ids, exports.period_of(selection), {unit: counts})
+            problems = import_problems(*_post(client, url, msgspec.json.encode(values)))
+            pushed.accepted += not problems
+            pushed.problems += [f"{unit}: {problem}" for problem in problems]
+    return pushed
+
+
+@contextmanager
+def _client(server: Server, token_scheme: str, media_type: str) -> Iterator[httpx.Client]:
+    headers = {"Content-Type": media_type, "Accept": media_type, "Prefer": "return=minimal"}
+    if server.token:
+        headers["Authorization"] = f"{token_scheme} {server.token}"
+    with httpx.Client(
+        headers=headers,
+        auth=(server.username, server.password) if server.username and not server.token else None,
+        timeout=_TIMEOUT,
+        verify=ssl.create_default_context(),  # the system's authorities, a ministry's own included
+        trust_env=server.base.startswith("https:"),  # a proxy would see plain HTTP
+    ) as client:
+        yield client
+
+
+def _post(client: httpx.Client, url: str, content: bytes) -> tuple[int, bytes]:
+    reply = bytearray()
+    try:
+        with client.stream("POST", url, content=content) as response:
+            for chunk in response.iter_bytes():
+                reply += chunk
+                if len(reply) > _MOST_REPLY_BYTES:
+                    raise PushStopped(f"{url} sent an endless reply. Check the url.")
+    except httpx.HTTPError as error:
+        raise PushStopped(
+            f"No answer from {url}: {error}. Check the url and the network, then push again."
+        ) from error
+    if response.status_code in _CONTENT_STATUSES:
+        return response.status_code, bytes(reply)
+    if response.status_code in (401, 403):
+        remedy = "Check the token or password, and that account's rights."
+    elif response.status_code >= 500 or response.status_code == 429:
+        remedy = "Push again later; nothing is doubled."
+    else:
+        remedy = "Check the url; redirects are not followed."
+    raise PushStopped(f"{url} answered {response.status_code} {response.reason_phrase}. {remedy}")
