@@ -74,6 +74,7 @@ enrolments = sa.Table(
     station_column(nullable=False, index=True),
     sa.Column("store", sa.Text, nullable=False),
     sa.Column("first_record", sa.Text, nullable=False),
+    sa.Column("newest_seq", sa.BigInteger, nullable=False),
     sa.Column("revoked", sa.Boolean, nullable=False),
 )
 
@@ -150,6 +151,7 @@ bundle_offers = sa.Table(
     station_column(),  # empty for all stations
     sa.Column("role", sa.Text, nullable=False),
     sa.Column("name", sa.Text, nullable=False),
+    sa.Column("bundle_sha256", sa.Text, nullable=False),
     sa.Column("file_hash", sa.Text, nullable=False),
     sa.Column("size", sa.Integer, nullable=False),
     sa.Column("published_at", Moment, nullable=False),

@@ -42,6 +42,7 @@ def upgrade() -> None:
         sa.Column("station_id", sa.Integer()),
         sa.Column("role", sa.Text(), nullable=False),
         sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("bundle_sha256", sa.Text(), nullable=False),
         sa.Column("file_hash", sa.Text(), nullable=False),
         sa.Column("size", sa.Integer(), nullable=False),
         sa.Column("published_at", sa.DateTime(timezone=True), nullable=False),
@@ -57,6 +58,7 @@ def upgrade() -> None:
         sa.Column("station_id", sa.Integer(), nullable=False),
         sa.Column("store", sa.Text(), nullable=False),
         sa.Column("first_record", sa.Text(), nullable=False),
+        sa.Column("newest_seq", sa.BigInteger(), nullable=False),
         sa.Column("revoked", sa.Boolean(), nullable=False),
         sa.ForeignKeyConstraint(
             ["station_id"],

@@ -1,0 +1,86 @@
+"""Enrolling and syncing a station. The command line and the kiosk both come here."""
+
+import time
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+
+from tbscreen.station.home import Home
+from tbscreen.sync import client, usb
+from tbscreen.sync.backlog import Backlog, backlog_of
+from tbscreen.sync.downloads import Downloads
+from tbscreen.sync.enrolling import plain_code
+from tbscreen.sync.errors import SyncError
+from tbscreen.sync.ledger import Enrolment, Ledger
+from tbscreen.sync.wire import Offer
+
+
+class NoLink(SyncError):
+    code = "no-link"
+    words = "This station was enrolled by USB stick and has no address for its lab. Sync by USB."
+
+
+@dataclass(frozen=True, slots=True)
+class Offered:
+    offer: Offer
+    received: int
+    path: Path | None  # once all of it is here
+
+
+def downloads_of(home: Home) -> Downloads:
+    installed = {*home.installed("smear").history(), *home.installed("xray").history()}
+    return Downloads(home.folder / "offered", installed)
+
+
+def enrol(home: Home, url: str, code: str, authority: str = "") -> Enrolment:
+    from tbscreen.sync.link import HttpLink, checked_url  # httpx would slow the kiosk's start
+
+    url, code = checked_url(url), plain_code(code)
+    with closing(HttpLink(url, authority=authority)) as link, home.open_store() as store:
+        return client.enrol(Ledger(store), link, code, url, authority)
+
+
+def sync_over_link(
+    home: Home, *, retry_refused: bool = True, pause: Callable[[float], object] = time.sleep
+) -> Backlog:
+    from tbscreen.sync.link import HttpLink
+
+    with home.open_store() as store:
+        ledger = Ledger(store)
+        enrolment = ledger.require_enrolment()
+        if not enrolment.url:
+            raise NoLink
+        if retry_refused:
+            ledger.forget_refusals()
+        with closing(HttpLink(enrolment.url, enrolment.lab_key, enrolment.authority)) as link:
+            return client.Sync(ledger, link, downloads_of(home), pause).run()
+
+
+def sync_by_usb(home: Home, folder: Path) -> Backlog:
+    """Read this station's receipts if the stick has them, then write all that is unconfirmed."""
+    with home.open_store() as store:
+        ledger = Ledger(store)
+        # Named by the key, so that stations can share a stick and the name tells a finder nothing.
+        stem = f"tbscreen-{bytes(ledger.require_enrolment().key.verify_key).hex()[:12]}"
+        try:
+            for path in usb.files_ending(usb.RECEIPTS_SUFFIX, folder):
+                if path.name.lower().startswith(stem):
+                    with path.open("rb") as receipts:
+                        usb.read_receipts(ledger, downloads_of(home), receipts)
+            backlog = backlog_of(ledger)
+        finally:  # damaged receipts must not keep results from leaving
+            with usb.durable_file(folder / f"{stem}{usb.RECORDS_SUFFIX}") as file:
+                usb.write_records(ledger, downloads_of(home), file)
+        return backlog
+
+
+def offered_bundles(home: Home, ledger: Ledger) -> list[Offered]:
+    """What the lab offers and no supervisor has accepted yet."""
+    downloads = downloads_of(home)
+    return [
+        Offered(offer, downloads.received(offer), path if path.exists() else None)
+        for offer in ledger.comparison().offers
+        if offer.bundle_sha256 not in downloads.installed
+        for path in [downloads.path(offer)]
+    ]

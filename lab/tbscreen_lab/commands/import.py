@@ -1,0 +1,57 @@
+from pathlib import Path
+
+import click
+
+from tbscreen.cli.options import PATH, json_option, wants_json
+from tbscreen_lab.options import db_option, opened
+
+
+@click.command()
+@click.argument("files", metavar="FILE_OR_FOLDER...", type=PATH, nargs=-1, required=True)
+@db_option
+@json_option
+def command(files: tuple[Path, ...], db: str | None) -> None:
+    """Take in stations' files from a USB stick, and write their receipts beside them.
+
+    Example: tbscreen-lab import /media/stick --db lab.sqlite
+    """
+    from dataclasses import asdict
+
+    from tbscreen.cli.output import print_json, printable
+    from tbscreen.core.errors import BadInput, TbscreenError
+    from tbscreen.sync.usb import (
+        RECEIPTS_SUFFIX,
+        RECORDS_SUFFIX,
+        DamagedFile,
+        durable_file,
+        files_ending,
+    )
+    from tbscreen_lab.sync.usb import import_file
+
+    paths = [path for given in files for path in files_ending(RECORDS_SUFFIX, given)]
+    if not paths:
+        raise BadInput(
+            f"There is no {RECORDS_SUFFIX} file there. Check that it is the right stick."
+        )
+    failures = []
+    with opened(db) as engine:
+        for path in paths:
+            receipts = path.with_suffix(RECEIPTS_SUFFIX)
+            try:
+                with path.open("rb") as file, durable_file(receipts) as answer:
+                    imported = import_file(engine, file, answer)
+            except TbscreenError as error:
+                failures.append(f"{path.name}: {error}")
+                continue
+            if wants_json():
+                print_json({"file": str(path), "receipts": str(receipts), **asdict(imported)})
+            else:
+                print(
+                    f"{printable(imported.station)}: {imported.records} new records, "
+                    f"{imported.pictures} new pictures, {imported.refused} refused. "
+                    f"Receipts: {printable(receipts)}"
+                )
+            if imported.damaged:
+                failures.append(f"{path.name}: {DamagedFile()}")
+    if failures:
+        raise BadInput(printable(" ".join(failures)))

@@ -1,0 +1,38 @@
+from pathlib import Path
+
+import click
+
+from tbscreen.cli.options import PATH, json_option, wants_json
+from tbscreen_lab.options import db_option, opened
+
+
+@click.command()
+@click.argument("name")
+@click.option(
+    "--usb", type=PATH, metavar="DIR", help="Also write a file there, for a station with no link."
+)
+@db_option
+@json_option
+def command(name: str, usb: Path | None, db: str | None) -> None:
+    """Make a one-time code with which a station enrols. Use its old name for a replaced card.
+
+    Example: tbscreen-lab invite "Gulu clinic" --db lab.sqlite
+    """
+    from tbscreen.cli.output import print_json
+    from tbscreen.core.durable import write_durably
+    from tbscreen_lab.database import writing
+    from tbscreen_lab.sync.enrolment import CODE_LASTS, invitation_file, invite, lab_key
+
+    with opened(db, create=True) as engine:
+        key = lab_key(engine)
+        with writing(engine) as connection:
+            code = invite(connection, name)
+            if usb:
+                file_name, content = invitation_file(key, name, code)
+                write_durably(usb / file_name, content)
+    if wants_json():
+        print_json({"station": name, "code": code})
+        return
+    click.echo(code)
+    step = f"tbscreen enrol --usb {file_name}" if usb else f"tbscreen enrol URL {code}"
+    click.echo(f"It works once, for {CODE_LASTS.days} days. At the station: {step}", err=True)
