@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from msgspec.structs import replace
 from sqlalchemy.dialects import postgresql, sqlite
 
-from tbscreen.reports.indicators import Counts, counts_by_day
+from tbscreen.reports.indicators import Counts, counts_by_day, first_release
 from tbscreen.reports.periods import Period
 from tbscreen.reports.results import Result, Smear
 from tbscreen.reports.standing import results_of
@@ -123,7 +123,10 @@ def _entry(result: Result) -> str | None:
 
 
 def _columns(result: Result) -> dict[str, Any]:
+    reader, read_on = first_release(result) or (None, None)
     return {
+        "reader": reader and storable(reader),
+        "read_on": read_on,
         "name": storable(result.name),
         "entry": _entry(result),
         "day": result.day,

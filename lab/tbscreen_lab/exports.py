@@ -179,22 +179,24 @@ def write_zip(files: Iterable[tuple[str, bytes]], target: Path | IO[bytes]) -> N
 
 
 def write_folder(files: Iterable[tuple[str, bytes]], folder: Path) -> None:
-    folder.mkdir()
     for name, content in files:
         (folder / name).write_bytes(content)
 
 
 @contextmanager
-def drafting(out: Path) -> Iterator[Path]:
+def drafting(out: Path, *, as_folder: bool) -> Iterator[Path]:
     """A place to write, which becomes `out` once whole and is for its owner's eyes only."""
-    if out.exists() and not (out.is_dir() and not any(out.iterdir())):
+    if out.exists() and not (as_folder and out.is_dir() and not any(out.iterdir())):
         raise BadInput(f"{out} already exists. Give a new name, or remove it first.")
     if not out.parent.is_dir():
         raise BadInput(f"There is no folder {out.parent}. Make it first.")
     with tempfile.TemporaryDirectory(dir=out.parent, prefix=".draft-") as folder:
         draft = Path(folder) / "draft"
+        if as_folder:
+            draft.mkdir(0o700)
+        else:
+            draft.touch(0o600)
         yield draft
-        draft.chmod(0o700 if draft.is_dir() else 0o600)
         draft.replace(out)
 
 

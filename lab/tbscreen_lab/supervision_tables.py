@@ -18,6 +18,8 @@ results = sa.Table(
     sa.Column("entry", sa.Text),  # year and serial number, which a patient's specimens share
     sa.Column("day", sa.Date, nullable=False),
     sa.Column("state", sa.Text, nullable=False),  # see derive.state_of
+    sa.Column("reader", sa.Text),  # who first released a smear
+    sa.Column("read_on", sa.Date),
     sa.Column("revision", sa.Integer, nullable=False),
     sa.Column("content", sa.LargeBinary, nullable=False),
     sa.Index("results_by_name", "name", "station_id"),

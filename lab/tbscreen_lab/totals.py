@@ -6,9 +6,10 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from tbscreen.reports.indicators import Counts
+from tbscreen.reports.indicators import Counts, Workload, workloads_of
 from tbscreen.reports.periods import Period
-from tbscreen_lab.supervision_tables import COUNTED, tallies
+from tbscreen_lab.listing import Selection
+from tbscreen_lab.supervision_tables import COUNTED, results, tallies
 
 
 def by_period(
@@ -28,6 +29,16 @@ def by_station(
 ) -> dict[int, Counts]:
     """Counts over all of `periods`. A station that reported nothing in them is not listed."""
     return _summed(connection, tallies.c.station_id, periods, station_ids, measures)
+
+
+def workloads_in(connection: sa.Connection, selection: Selection) -> list[Workload]:
+    """For one station, since readers' names mean nothing across stations."""
+    group = (results.c.reader, results.c.read_on)
+    query = sa.select(*group, sa.func.count()).where(
+        *selection.conditions, results.c.reader.is_not(None)
+    )
+    rows = connection.execute(query.group_by(*group))
+    return workloads_of({(reader, day): count for reader, day, count in rows})
 
 
 def _summed(

@@ -12,6 +12,21 @@ from tbscreen_lab.sync.ingest import store_records
 from tbscreen_lab.tables import now, pictures, stations
 
 PASSWORD = "three unrelated words"
+SETTINGS = """
+[fhir]
+url = "{url}/fhir/"
+token = "fhir-secret"
+[dhis2]
+url = "{url}"
+token = "d2pat_secret"
+[totals]
+data_set = "DataSet0001"
+elements = {{ diagnosis_patients = "Element0001", diagnosis_patients_positive = "Element0002" }}
+facilities = [
+  {{ station = "Hill", org_unit = "OrgUnit0001" }},
+  {{ station = "Hill annex", org_unit = "OrgUnit0001" }},
+]
+"""
 
 
 def deliver(engine, name, clinic, records=None):

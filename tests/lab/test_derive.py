@@ -31,13 +31,16 @@ def busy_weeks(chance):
         clinic.now = (
             f"2026-{chance.choice(['03-31', '04-01'])}T{chance.randint(10, 17)}:00:00+03:00"
         )
-        serial, slot = chance.randint(1, 20), chance.randint(1, 2)
+        serial, slot = chance.randint(1, 30), chance.randint(1, 2)
         name, grade = f"2026-{serial}-{slot}", chance.choice(list(Grade))
         step = chance.randrange(6)
         if step == 0 or name not in versions:
             rejected = "leaking" * (chance.random() < 0.1)
             clinic.register(
-                serial, slot, rejected=rejected, reason=chance.choice(["diagnosis", "follow-up"])
+                serial,
+                slot,
+                rejected=rejected,
+                reason=chance.choice(["diagnosis"] * 4 + ["follow-up"]),
             )
             versions[name] += 0
         elif step == 1:

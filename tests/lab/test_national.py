@@ -11,25 +11,9 @@ import pytest
 from tbscreen.store.gallery import GalleryItem, pack_gallery
 from tbscreen_lab.main import main
 from tbscreen_lab.national import Server
-from tests.lab.supervision import deliver
+from tests.lab.supervision import SETTINGS, deliver
 from tests.reports.clinic import Clinic
 from tests.support import json_lines, refusal, run
-
-SETTINGS = """
-[fhir]
-url = "{url}/fhir/"
-token = "fhir-secret"
-[dhis2]
-url = "{url}"
-token = "d2pat_secret"
-[totals]
-data_set = "DataSet0001"
-elements = {{ diagnosis_patients = "Element0001", diagnosis_patients_positive = "Element0002" }}
-facilities = [
-  {{ station = "Hill", org_unit = "OrgUnit0001" }},
-  {{ station = "Hill annex", org_unit = "OrgUnit0001" }},
-]
-"""
 
 
 class StandIn(BaseHTTPRequestHandler):

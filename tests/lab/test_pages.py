@@ -1,4 +1,6 @@
+import io
 import re
+import zipfile
 from datetime import timedelta
 
 import msgspec
@@ -6,12 +8,13 @@ import pytest
 import sqlalchemy as sa
 
 from tbscreen.core.grading import Grade
+from tbscreen.store.gallery import GalleryItem, pack_gallery
 from tbscreen.sync.feedback import Feedback
 from tbscreen_lab.alerts import alerts
 from tbscreen_lab.app import create_app
 from tbscreen_lab.database import open_database, writing
 from tbscreen_lab.tables import messages, now, stations
-from tests.lab.supervision import PASSWORD, Visitor, add_user, deliver, words
+from tests.lab.supervision import PASSWORD, SETTINGS, Visitor, add_user, deliver, words
 from tests.reports.clinic import Clinic
 
 MARKUP = "<script>alert(1)</script>"
@@ -123,6 +126,33 @@ def test_results_are_filtered_and_paged(engine, supervisor):
     assert serials("/results?name=2026-7-1") == [7]
     assert serials("/results?test=xray") == serials("/results?status=corrected") == []
     assert "patients 5.0% 1.7–13.7% 3 60" in words(supervisor.get("/indicators?period=2026Q1"))
+
+    assert "tech 60 1 60.0 60" in words(supervisor.get("/indicators?period=2026Q1&station=1"))
+
+
+def test_downloads_are_files_and_a_refusal_returns_to_the_form(engine, supervisor):
+    clinic = Clinic()
+    scan = clinic.scan("S1", "scanty", 5, pack_gallery([GalleryItem(0, 900, b"crop")]))
+    clinic.review("S1", scan, (0,), ())
+    deliver(engine, "Hill", clinic)
+
+    def export(what, settings=b""):
+        upload = (io.BytesIO(settings), "national.toml" if settings else "")
+        return supervisor.post(
+            "/exports", what=what, period="2026Q1", stain="auramine", settings=upload
+        )
+
+    with export("crops") as reply:
+        assert "labels.csv" in zipfile.ZipFile(io.BytesIO(reply.data)).namelist()
+    assert export("fhir").json["type"] == "transaction"
+    assert (
+        export("dhis2", SETTINGS.format(url="http://127.0.0.1").encode()).json["orgUnit"]
+        == "OrgUnit0001"
+    )
+    assert "need your settings file" in export("dhis2").text
+    assert "The settings file has no [totals]" in export("dhis2", b"# empty").text
+    reply = supervisor.post("/transfers/usb", transfer="never sent", size=10)
+    assert "did not arrive whole" in reply.text
 
 
 def test_drift_silence_a_wrong_clock_and_a_fork_raise_alerts(engine, supervisor):

@@ -74,6 +74,14 @@ def test_two_unregistered_scans_under_one_name_both_show():
     assert {smear.status for smear in smears} == {"preliminary"}
 
 
+def test_scanning_again_does_not_hide_a_positive_proposal():
+    clinic = Clinic()
+    name = clinic.register(1)
+    clinic.scan(name, "1+", 60)
+    clinic.scan(name, "negative")
+    assert [state(one) for one in smears_of(clinic.records)] == [("preliminary", "positive", False)]
+
+
 def test_a_person_may_overrule_the_machine_on_a_film():
     clinic = Clinic()
     clinic.film("X1", 20, release=True)

@@ -159,17 +159,23 @@ class Workload:
         return self.slides / self.days
 
 
+def first_release(result: Result) -> tuple[str, date] | None:
+    """The reader and the working day that a slide counts for."""
+    if not (isinstance(result, Smear) and result.versions):
+        return None
+    return result.versions[0].release.released_by, day_of(result.versions[0].at)
+
+
 def workloads(results: Iterable[Result]) -> list[Workload]:
-    """Slides per reader per working day. A slide counts for whoever first released it."""
-    readers: defaultdict[str, Counter[date]] = defaultdict(Counter)
-    for result in results:
-        if isinstance(result, Smear) and result.versions:
-            first = result.versions[0]
-            readers[first.release.released_by][day_of(first.at)] += 1
-    return [
-        Workload(reader, days.total(), len(days), max(days.values()))
-        for reader, days in sorted(readers.items())
-    ]
+    """Slides per reader per working day."""
+    return workloads_of(Counter(filter(None, map(first_release, results))))
+
+
+def workloads_of(slides: Mapping[tuple[str, date], int]) -> list[Workload]:
+    readers = defaultdict(list)
+    for (reader, _), count in sorted(slides.items()):
+        readers[reader].append(count)
+    return [Workload(reader, sum(days), len(days), max(days)) for reader, days in readers.items()]
 
 
 def indicators_table(counts: Counts) -> Iterator[list[Cell]]:

@@ -78,11 +78,11 @@ class Smear(Outcome, frozen=True, kw_only=True, tag="smear"):
 
     @property
     def proposal(self) -> Proposal | None:
-        """The scan behind the result: the one released, or else the newest."""
+        """The scan behind the result: the one released, else a positive one, else the newest."""
         if self.versions:
             named = [signed.release.scan for signed in self.versions if signed.release.scan]
             return next((scan for scan in self.scans if [scan.scan] == named[-1:]), None)
-        return self.scans[-1] if self.scans else None
+        return max(self.scans[::-1], key=lambda x: x.decision is Decision.POSITIVE, default=None)
 
     @property
     def finding(self) -> Release | Proposal | None:

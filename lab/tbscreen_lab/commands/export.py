@@ -46,11 +46,12 @@ def command(
 
     if what == "dhis2" and settings is None:
         raise click.UsageError("dhis2 needs --settings FILE.")
-    with opened(db) as engine, exports.drafting(out) as draft:
+    as_folder = what == "crops" and out.suffix.lower() != ".zip"
+    with opened(db) as engine, exports.drafting(out, as_folder=as_folder) as draft:
         selection = selected(engine, station, period)
         if what == "crops":
             files = exports.reviewed_crops(engine, selection, stain)
-            write = exports.write_zip if out.suffix.lower() == ".zip" else exports.write_folder
+            write = exports.write_folder if as_folder else exports.write_zip
             write(files, draft)
         else:
             if settings and what == "dhis2":

@@ -57,7 +57,7 @@ def _refused(error: TbscreenError) -> ResponseReturnValue:
 
 @_lab.errorhandler(HTTPException)
 def _failed(error: HTTPException) -> ResponseReturnValue:
-    page = render_template("problem.html", title=error.name, text=error.description)
+    page = render_template("problem.html", title=error.name.capitalize(), text=error.description)
     return page, error.code or 500
 
 

@@ -11,7 +11,6 @@ from tbscreen.reports.indicators import (
     MEASURES,
     Counts,
     false_alarms_per_mm2,
-    workloads,
 )
 from tbscreen.reports.periods import Period
 from tbscreen_lab import listing, totals
@@ -35,9 +34,7 @@ def index() -> ResponseReturnValue:
         course = totals.by_period(
             connection, period.with_earlier(_PERIODS_SHOWN), selection.station_id
         )
-    readers = []
-    if selection.station_id is not None:
-        readers = workloads(one.result for one in listing.every(engine(), selection))
+        readers = totals.workloads_in(connection, selection) if selection.station_id else []
     return render_template(
         "indicators.html",
         selection=selection,

@@ -75,6 +75,8 @@ def upgrade() -> None:
         sa.Column("entry", sa.Text()),
         sa.Column("day", sa.Date(), nullable=False),
         sa.Column("state", sa.Text(), nullable=False),
+        sa.Column("reader", sa.Text()),
+        sa.Column("read_on", sa.Date()),
         sa.Column("revision", sa.Integer(), nullable=False),
         sa.Column("content", sa.LargeBinary(), nullable=False),
         sa.ForeignKeyConstraint(
