@@ -55,7 +55,8 @@ class Day:
         expect(self.page.locator("body")).to_contain_text(words)
 
     def home(self):
-        self.go("Home", "header")
+        if not self.page.locator("main.home").count():
+            self.go("Home", "header")
 
     def more(self, tile):
         self.home()
@@ -176,7 +177,7 @@ class Day:
         self.go("Print")
         self.page.wait_for_function("() => window.printed")
         self.go("Back")
-        self.go("Correct")
+        self.go("Amend")
         self.choose("grade", "scanty")
         self.write("bacilli", "31")
         self.choose("scale", "who-fm-200x")

@@ -29,6 +29,7 @@ def create_app(kiosk: Kiosk) -> Flask:
     app.secret_key = secrets.token_bytes()
     app.config.update(
         MAX_CONTENT_LENGTH=MAX_REQUEST_BYTES,
+        SEND_FILE_MAX_AGE_DEFAULT=600,
         SESSION_COOKIE_NAME="tbscreen-kiosk",
         # A page from elsewhere could otherwise reach the kiosk by pointing its own name here.
         TRUSTED_HOSTS=["127.0.0.1", "localhost"],

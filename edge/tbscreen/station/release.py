@@ -144,7 +144,7 @@ def release_scan(
             provisional=reading.provisional,
             scan=reading.scan.name,
             reason=tidy(reason),
-            estimated=reading.unseen > 0,
+            estimated=reading.estimated,
             simulated=not is_live(started.camera),
         )
         return _sign(store, case, release, case.obstacle_to(reading), case.needs_reason(reading))

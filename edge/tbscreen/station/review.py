@@ -55,9 +55,13 @@ class Reading:
         return self.confirmed >= ENOUGH_CONFIRMED and surely.is_positive
 
     @property
+    def estimated(self) -> bool:
+        return self.unseen > 0 and self.is_sufficient
+
+    @property
     def bacilli(self) -> int:
         """The unseen all count until the review suffices; then the confirmed share of them does."""
-        if self.unseen and self.is_sufficient:
+        if self.estimated:
             return self.confirmed - (-self.unseen * self.confirmed // len(self.verdicts))
         return self.confirmed + self.unseen
 

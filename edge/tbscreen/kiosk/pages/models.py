@@ -16,6 +16,7 @@ from tbscreen.kiosk.language import N_, _, error_text
 from tbscreen.station.bundles import install_bundle
 from tbscreen.station.entry import Refused
 from tbscreen.station.home import Home
+from tbscreen.station.syncing import downloads_of
 from tbscreen.station.usb import usb_files
 
 blueprint = Blueprint("models", __name__, url_prefix="/models")
@@ -40,7 +41,7 @@ def page() -> str:
 @blueprint.post("/install")
 @supervisor_only
 def install() -> ResponseReturnValue:
-    home, path = workplace().home, forms.usb_file(_files())
+    home, path = workplace().home, _chosen_file()
     signer = read_bundle(path).signer
     if "signer" in request.form:
         if request.form["signer"] != signer:
@@ -57,7 +58,7 @@ def install() -> ResponseReturnValue:
 @blueprint.get("/key")
 @supervisor_only
 def key() -> str:
-    path = forms.usb_file(_files())
+    path = _chosen_file()
     return render_template("model_key.html", file=path, bundle=read_bundle(path))
 
 
@@ -71,6 +72,11 @@ def roll_back() -> ResponseReturnValue:
 
 def _files() -> list[Path]:
     return [*usb_files("*.[zZ][iI][pP]"), *sorted(BUILTIN_FOLDER.glob("*.zip"))]
+
+
+def _chosen_file() -> Path:
+    """One of this page's files, or a model that the Sync page has fetched from the lab."""
+    return forms.usb_file([*_files(), *downloads_of(workplace().home).folder.glob("*.zip")])
 
 
 @lru_cache(maxsize=8)

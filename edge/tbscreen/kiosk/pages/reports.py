@@ -1,11 +1,10 @@
 """The register, the quarterly report and their export."""
 
-import io
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from flask import Blueprint, flash, redirect, render_template, request, send_file, url_for
+from flask import Blueprint, Response, flash, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
 from tbscreen.kiosk.context import Tile, Workplace, current_store, supervisor_only
@@ -106,9 +105,8 @@ def save_csv(table: str) -> ResponseReturnValue:
 def download_csv(table: str) -> ResponseReturnValue:
     content = csv_of(current_store(), _period(), one_of(table, TABLES))
     name = csv_name(current_store(), _period(), table)
-    response = send_file(io.BytesIO(content), "text/csv", as_attachment=True, download_name=name)
-    response.cache_control.no_store = True
-    return response
+    saved_as = {"Content-Disposition": f"attachment; filename={name}"}
+    return Response(content, headers=saved_as, mimetype="text/csv")
 
 
 def _period() -> Period:

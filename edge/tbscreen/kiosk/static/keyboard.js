@@ -44,6 +44,8 @@ function open(target) {
   if (!target.dataset?.keys || (target === input && !keyboard.hidden)) return;
   input = target;
   layout = input.dataset.keys in LAYOUTS ? input.dataset.keys : "abc";
+  // A number is short, so typing replaces it.
+  if (layout !== "abc" && input.value.length <= 6) input.select();
   shifted = startsName();
   draw();
   keyboard.hidden = false;
