@@ -43,3 +43,7 @@ def engine(database):
     engine = open_database(database, create=True)
     yield engine
     engine.dispose()
+
+
+# For tests in which the database plays no part.
+sqlite_only = pytest.mark.parametrize("database", ["sqlite"], indirect=True)

@@ -3,6 +3,7 @@
 import io
 import random
 import shutil
+import time
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -57,6 +58,13 @@ def add_slide(store, serial, gallery=b"", *, released=True, at=None, chance=rand
             release = Release(name, 1, *positive, scale, "auramine", "Grace Achieng", scan=scan)
             store.append(name, release, at=at)
     return name
+
+
+def eventually(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
 
 
 class DirectLink:
@@ -130,7 +138,7 @@ class Lab:
 
     def enrolled(self, name, station=None):
         station = station or self.new_station()
-        client.enrol(station.ledger, station.link, self.do(invite, name), "http://127.0.0.1:1")
+        client.enrol(station.ledger, station.link, self.do(invite, name), url="")
         return station
 
     def take_stick(self, content):

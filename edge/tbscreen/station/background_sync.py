@@ -16,7 +16,8 @@ from tbscreen.sync.ledger import Enrolment, Ledger
 LOOK_EVERY_S = 2
 FIRST_RETRY_S = 5
 LONGEST_RETRY_S = 120  # a link may last only minutes, and trying without one costs nothing
-GATHER_S = 30  # each connection costs kilobytes, so records made close together share one
+# A connection costs kilobytes, so on a busy day more and more records wait to share one.
+FIRST_GATHER_S, LONGEST_GATHER_S = 5, 600
 IDLE_S = 1800
 
 # A refusal by the lab costs airtime each time, and needs a person to end it.
@@ -31,23 +32,29 @@ class Schedule:
     chance: random.Random = field(default_factory=random.Random)
     due: float = 0
     due_with_news: float = 0
-    retry_s: float = FIRST_RETRY_S
+    retry_s: float = 0
+    gather_s: float = 0
 
     def is_due(self, now: float, news: bool) -> bool:
         return now >= (self.due_with_news if news else self.due)
 
-    def succeeded(self, now: float) -> None:
-        self.retry_s = FIRST_RETRY_S
-        self.due, self.due_with_news = now + self._spread(IDLE_S), now + GATHER_S
+    def succeeded(self, now: float, news: bool) -> None:
+        self.retry_s = 0
+        self.gather_s = _doubled(self.gather_s if news else 0, FIRST_GATHER_S, LONGEST_GATHER_S)
+        self.due, self.due_with_news = now + self._spread(IDLE_S), now + self.gather_s
 
     def failed(self, now: float, code: str) -> None:
+        self.retry_s = _doubled(self.retry_s, FIRST_RETRY_S, LONGEST_RETRY_S)
         wait = IDLE_S if code in _NEEDS_A_PERSON else self.retry_s
         self.due = self.due_with_news = now + self._spread(wait)
-        self.retry_s = min(LONGEST_RETRY_S, self.retry_s * 2)
 
     def _spread(self, seconds: float) -> float:
         # Stations that lost the lab together must not all come back together.
         return seconds * self.chance.uniform(0.5, 1)
+
+
+def _doubled(seconds: float, least: float, most: float) -> float:
+    return min(most, max(least, seconds * 2))
 
 
 class BackgroundSync:
@@ -99,11 +106,12 @@ class BackgroundSync:
             _, head = store.head()
         if self._enrolment != enrolment:
             self._enrolment, asked = enrolment, True
-        if asked or self._schedule.is_due(time.monotonic(), news=head != self._synced_head):
+        news = head != self._synced_head
+        if asked or self._schedule.is_due(time.monotonic(), news):
             self.busy = True
             backlog = sync_over_link(self._home, retry_refused=asked, pause=self._stopping.wait)
             self._synced_head = head
             if backlog.waiting or backlog.pictures_waiting:
                 self._schedule.failed(time.monotonic(), "")
             else:
-                self._schedule.succeeded(time.monotonic())
+                self._schedule.succeeded(time.monotonic(), news)

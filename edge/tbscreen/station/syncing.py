@@ -6,6 +6,7 @@ from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
+from tbscreen.core.durable import durable_file
 from tbscreen.station.home import Home
 from tbscreen.sync import client, usb
 from tbscreen.sync.backlog import Backlog, backlog_of
@@ -68,11 +69,10 @@ def sync_by_usb(home: Home, folder: Path) -> Backlog:
                 if path.name.lower().startswith(stem):
                     with path.open("rb") as receipts:
                         usb.read_receipts(ledger, downloads_of(home), receipts)
-            backlog = backlog_of(ledger)
         finally:  # damaged receipts must not keep results from leaving
-            with usb.durable_file(folder / f"{stem}{usb.RECORDS_SUFFIX}") as file:
+            with durable_file(folder / f"{stem}{usb.RECORDS_SUFFIX}") as file:
                 usb.write_records(ledger, downloads_of(home), file)
-        return backlog
+        return backlog_of(ledger)
 
 
 def offered_bundles(home: Home, ledger: Ledger) -> list[Offered]:

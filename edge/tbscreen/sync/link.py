@@ -47,7 +47,7 @@ class _Refusal(msgspec.Struct):
 
 
 def checked_url(typed: str) -> str:
-    text = typed.strip().rstrip("/")
+    text = typed.strip()
     try:
         url = httpx.URL(text if "://" in text else f"https://{text}")
         url.raw_host.decode().encode("idna")  # as the socket module will
@@ -60,7 +60,7 @@ def checked_url(typed: str) -> str:
         raise BadAddress(
             "Plain http is allowed only to this computer. Use the lab's https address."
         )
-    return str(url)
+    return str(url).rstrip("/")
 
 
 class HttpLink:

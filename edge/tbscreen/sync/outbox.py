@@ -61,7 +61,8 @@ class Outbox:
         return msgspec.structs.replace(push, software=_software(), clock=int(time.time()))
 
     def next_push(self, known: Comparison, budget_bytes: int) -> Push | None:
-        self._refused = set(self._ledger.refusals())
+        if not self._unanswered:  # room on a stick is cheap, so it tries everything again
+            self._refused = set(self._ledger.refusals())
         if records := self._records(known, budget_bytes * _RECORDS_SHRINK_BY):
             return self._push(known, records=records)
         if pieces := self._pieces(known, budget_bytes):

@@ -1,14 +1,11 @@
 """Sync by USB stick: the messages of a link, one after another in a file."""
 
-import os
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
 import msgspec
 
-from tbscreen.core.durable import sync_folder
 from tbscreen.core.errors import BadInput
 from tbscreen.sync import names
 from tbscreen.sync.downloads import Downloads
@@ -34,21 +31,6 @@ class DamagedFile(BadInput):
         super().__init__(
             "The file is damaged or cut short. What could be read is kept. Ask for a new copy."
         )
-
-
-@contextmanager
-def durable_file(path: Path) -> Iterator[BinaryIO]:
-    """Under its name there is the old file or all of the new one, even if the stick is pulled."""
-    draft = path.with_name(f".{path.name}")
-    try:
-        with draft.open("wb") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
-    sync_folder(path.parent)
 
 
 def files_ending(suffix: str, place: Path) -> list[Path]:
@@ -81,7 +63,6 @@ def write_records(ledger: Ledger, downloads: Downloads, file: BinaryIO) -> None:
     enrolment = ledger.require_enrolment()
     key, lab = enrolment.key, enrolment.lab
     names.record_changes(ledger.store)
-    ledger.forget_refusals()
     known, outbox = ledger.comparison(), Outbox(ledger, unanswered=True)
     here = [offer.file_hash for offer in known.offers if not downloads.is_due(offer)]
 
@@ -124,4 +105,6 @@ def read_receipts(ledger: Ledger, downloads: Downloads, file: BinaryIO) -> None:
 def _take(ledger: Ledger, holdings: Holdings) -> None:
     # Sticks come back in any order, and old receipts stay on them.
     if holdings.head.seq >= ledger.comparison().head.seq:
-        ledger.take(holdings, "usb")
+        with ledger.store.transaction():
+            ledger.forget_refusals()
+            ledger.take(holdings, "usb")

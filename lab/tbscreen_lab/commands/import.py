@@ -18,14 +18,9 @@ def command(files: tuple[Path, ...], db: str | None) -> None:
     from dataclasses import asdict
 
     from tbscreen.cli.output import print_json, printable
+    from tbscreen.core.durable import durable_file
     from tbscreen.core.errors import BadInput, TbscreenError
-    from tbscreen.sync.usb import (
-        RECEIPTS_SUFFIX,
-        RECORDS_SUFFIX,
-        DamagedFile,
-        durable_file,
-        files_ending,
-    )
+    from tbscreen.sync.usb import RECEIPTS_SUFFIX, RECORDS_SUFFIX, DamagedFile, files_ending
     from tbscreen_lab.sync.usb import import_file
 
     paths = [path for given in files for path in files_ending(RECORDS_SUFFIX, given)]
