@@ -1,12 +1,19 @@
 import pytest
 
 from tests.kiosk import rig
+from tests.station.desk import Desk
 from tests.station.stand_ins import timedatectl, usb  # noqa: F401
 
 
 @pytest.fixture
 def home(tmp_path):
     return rig.staffed_home(tmp_path / "station")
+
+
+@pytest.fixture
+def desk(home):
+    with home.open_store() as store:
+        yield Desk(store)
 
 
 @pytest.fixture

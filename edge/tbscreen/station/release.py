@@ -80,11 +80,12 @@ class Case:
         return self.obstacle(reading.decision)
 
     def overrules(self, reading: Reading) -> bool:
-        """Whether releasing this scan sets aside a positive proposal or another scan's bacilli."""
+        """Whether releasing this scan sets aside a graded positive or another scan's candidates."""
         if reading.decision is not Decision.NEGATIVE:
             return False
-        return any(
-            one.bacilli or one.scan.result.decision is Decision.POSITIVE for one in self.readings
+        proposals = (one.scan.result for one in self.readings)
+        return any(one.bacilli for one in self.readings) or any(
+            made.decision is Decision.POSITIVE and made.grade.is_positive for made in proposals
         )
 
     def needs_reason(self, reading: Reading | None) -> bool:

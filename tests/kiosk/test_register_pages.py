@@ -1,0 +1,112 @@
+import re
+from datetime import timedelta
+
+from tbscreen.core.clinic_records import Release
+from tbscreen.core.grading import Grade
+from tbscreen.kiosk.pages.reports import ROWS_A_PAGE
+from tbscreen.station import clock
+from tests.kiosk import rig
+
+
+def by_eye(client, specimen, version, grade, **more):
+    url = f"/specimens/{specimen}/by-eye"
+    return client.submit(url, on=url, grade=grade, scale="who-fm-200x", version=version, **more)
+
+
+def test_the_machines_proposal_never_prints_as_a_result(client, desk):
+    desk.scan(specimen := desk.specimen(), candidates=90)
+    slip = client.words(f"/specimens/{specimen}/slip")
+    assert "Not final" in slip
+    for page in (slip, client.words("/register")):
+        assert "Not released" in page
+        assert not re.search(r"Final result|Positive|1\+", page)
+
+
+def test_a_result_is_corrected_twice_after_printing_and_every_version_remains(client, desk):
+    slip = f"/specimens/{(specimen := desk.specimen())}/slip"
+    by_eye(client, specimen, 1, "negative")
+    first, second = (rig.words_of(client.submit(slip)) for _ in range(2))
+    assert ("Final result" in first, "Reprint" in first, "Reprint" in second) == (True, False, True)
+    assert "Tell the clinician" in by_eye(client, specimen, 2, "2+", why="Read again").text
+    by_eye(client, specimen, 3, "scanty", bacilli="12", why_typed="Recount")
+    corrected = rig.words_of(client.submit(slip))
+    assert "Positive, scanty (12)" in corrected
+    assert "Corrects the earlier result, Positive, 2+: Recount" in corrected
+    assert "Reprint" not in corrected
+    versions = [one.grade for one in desk.store.bodies(Release, specimen)]
+    assert versions == [Grade.NEGATIVE, Grade.TWO_PLUS, Grade.SCANTY]
+    assert "Negative Version 1" in client.words(f"/specimens/{specimen}")
+
+
+def test_the_rest_means_only_the_pictures_on_the_page_and_a_review_resumes(home, desk):
+    scan = desk.scan(desk.specimen(), candidates=13)
+    url = f"/review/{scan.name}"
+    with rig.running_app(home) as app:
+        (client := app.test_client()).sign_in()
+        shown = re.findall(r'name="(\d+)" value=""', client.get(url).text)
+        client.submit(url, page=0, rest="not", **dict.fromkeys(shown, ""))
+    with rig.running_app(home) as app:
+        (client := app.test_client()).sign_in()
+        assert "Page 2 of 2" in client.words(url)
+        release = f"/release/{scan.name}"
+        assert 'form="form"' not in client.get(release).text
+        forced = client.submit(release, on=release, version=1, bacilli=1, why="Debris")
+        assert "not been looked at" in forced.text
+    assert desk.case(scan.started.specimen).released is None
+
+
+def test_a_failed_control_is_explained_on_the_release_page(client, desk):
+    scan = desk.scan(desk.specimen(batch=desk.batch(negative=Grade.SCANTY)))
+    page = client.get(f"/review/{scan.name}", follow_redirects=True)
+    assert "Stain a new smear in a new batch" in page.text
+    assert 'form="form"' not in page.text
+    assert "Control failed" in client.words("/")
+
+
+def test_an_old_auramine_slide_is_warned_of(client, desk):
+    specimen = desk.specimen(batch=desk.batch(at=clock.now() - timedelta(hours=30)))
+    assert "Auramine fades" in client.words(f"/specimens/{specimen}")
+    assert "Auramine fades" in client.words(f"/release/{desk.scan(specimen).name}")
+
+
+def test_a_refused_form_keeps_what_was_typed_but_no_pin(client):
+    typed = {"name": "Kept name", "sex": "female", "age": "300"}
+    page = client.submit("/patients/new", on="/patients/new", **typed).text
+    assert "That is not an age" in page
+    assert 'value="Kept name"' in page
+    assert re.search(r'value="female"[^>]*checked', page)
+    pins = {"pin": "519077", "pin_again": "519078"}
+    page = client.submit("/users/new", on="/users/new", name="N", role="technician", **pins).text
+    assert "PINs differ" in page
+    assert "51907" not in page
+
+
+def test_paging_through_the_register_shows_each_row_once_both_ways(client, desk):
+    with desk.store.transaction():
+        rows = [desk.specimen(batch="")[:-2] for _ in range(2 * ROWS_A_PAGE + 3)]
+
+    def walk(url, button):
+        page = client.get(url).text
+        onward = re.search(rf'href="([^"]*)">(?:(?!<a ).)*<span>{button}<', page)
+        shown = re.findall(r'class="serial short">(.*?)<', page)
+        return [(url, shown), *(walk(onward[1], button) if onward else [])]
+
+    back = walk("/register", "Older")
+    assert [row for _, shown in back for row in shown] == rows[::-1]
+    assert [shown for _, shown in walk(back[-1][0], "Newer")] == [shown for _, shown in back[::-1]]
+
+
+def test_csv_is_downloaded_or_written_to_usb_and_a_missing_drive_is_named(client, desk, usb):
+    desk.by_eye(desk.specimen(desk.patient("=1+1")))
+    client.submit("/export/register", on="/export")
+    (written,) = usb.iterdir()
+    assert written.read_bytes() == client.get("/export/register.csv").data
+    assert b",'=1+1," in written.read_bytes()
+    written.unlink()
+    usb.rmdir()
+    assert "No USB drive" in client.submit("/export/register", on="/export").text
+
+
+def test_a_damaged_store_is_reported_on_the_screen(client, home):
+    home.store_path.write_bytes(b"\xa5" * 8192)
+    assert "is damaged" in client.words("/")

@@ -1,0 +1,140 @@
+import io
+import subprocess
+import sys
+import time
+
+import pytest
+
+from tbscreen.cli.main import main
+from tbscreen.core.clinic_records import Release
+from tbscreen.core.grading import Grade
+from tbscreen.station.backup import back_up, recovery_code, restore
+from tbscreen.station.entry import Refused
+from tbscreen.station.home import Home
+from tbscreen.station.sealed import seal, unseal
+from tbscreen.station.site import Site, read_site, write_site
+from tbscreen.store.database import Store
+from tbscreen.store.errors import StoreDamaged
+from tbscreen.store.patients import search_patients
+from tbscreen.store.verify import problems_in
+from tests.station.desk import Desk
+from tests.support import ROOT, json_lines, refusal
+
+
+@pytest.fixture
+def home(tmp_path):
+    home = Home(tmp_path / "station")
+    write_site(home, Site(name="Test clinic"))
+    with home.open_store() as store, store.transaction():
+        desk = Desk(store)
+        scan = desk.scan(desk.specimen(desk.patient("Zyxwvut")), candidates=7)
+        desk.review(scan, confirmed=range(7))
+        desk.release(scan)
+    return home
+
+
+def head_of(home):
+    with home.open_store() as store:
+        assert list(problems_in(store)) == []
+        return store.head()
+
+
+def test_a_backup_rebuilds_a_lost_station_given_its_code(home, tmp_path):
+    (made,) = json_lines(main, "backup", tmp_path, "--data", home.folder)
+    new = Home(tmp_path / "new")
+    assert "recovery code" in refusal(main, "restore", made["file"], "--data", new.folder)
+    assert not new.store_path.exists()
+    json_lines(main, "restore", made["file"], "--code", made["recovery_code"], "--data", new.folder)
+    assert head_of(new) == head_of(home)
+    assert (read_site(new).name, recovery_code(new)) == ("Test clinic", made["recovery_code"])
+    assert new.store_path.stat().st_mode & 0o077 == 0
+    with new.open_store() as store:
+        assert len(search_patients(store, "zyx", 5)) == 1
+
+
+def test_a_lost_drive_shows_no_names(home, tmp_path):
+    (drive := tmp_path / "usb").mkdir()
+    backup = back_up(home, drive)
+    assert list(drive.iterdir()) == [backup]
+    assert b"Zyxwvut" in home.store_path.read_bytes()
+    assert b"Zyxwvut" not in backup.read_bytes()
+
+
+@pytest.mark.parametrize("size", [0, 5, 2**20, 2**21 + 1])
+def test_a_sealed_file_comes_back_whole_and_any_cut_shows(size):
+    content, sealed, opened = bytes(size), io.BytesIO(), io.BytesIO()
+    seal(io.BytesIO(content), sealed, "1234 5678")
+    unseal(io.BytesIO(sealed.getvalue()), opened, "1234-5678")
+    assert opened.getvalue() == content
+    for length in (30, -1, -17 - size % 2**20):
+        with pytest.raises(Refused, match="damaged"):
+            unseal(io.BytesIO(sealed.getvalue()[:length]), io.BytesIO(), "12345678")
+
+
+def test_a_damaged_backup_changes_nothing(home, tmp_path):
+    backup, before = back_up(home, tmp_path), head_of(home)
+    content = bytearray(backup.read_bytes())
+    content[len(content) // 2] ^= 1
+    backup.write_bytes(content)
+    assert "damaged" in refusal(main, "restore", backup, "--replace", "--data", home.folder)
+    assert head_of(home) == before
+
+
+def test_a_backup_of_an_altered_store_is_not_restored(home, tmp_path):
+    with home.open_store() as store, store.transaction():
+        store.db.execute("DROP TRIGGER records_stay")
+        store.db.execute("DELETE FROM records WHERE kind = 'review'")
+    with pytest.raises(Refused, match="fails its check"):
+        restore(home, back_up(home, tmp_path), replace=True)
+
+
+def test_newer_records_are_set_aside_only_on_request_and_their_numbers_stay_used(home, tmp_path):
+    backup, then = back_up(home, tmp_path), head_of(home)
+    with home.open_store() as still_open:
+        later = Desk(still_open).specimen()
+        assert "--replace" in refusal(main, "restore", backup, "--data", home.folder)
+        aside = restore(home, backup, replace=True)
+        assert still_open.head() == then
+        assert Desk(still_open).specimen() > later
+    with Store(aside) as kept:
+        assert Desk(kept).case(later).specimen.specimen == later
+
+
+@pytest.mark.parametrize("spoilt_from", [0, 4096, 40_000])
+def test_damage_is_reported_the_file_is_kept_and_the_backup_restores(home, tmp_path, spoilt_from):
+    backup, before = back_up(home, tmp_path), head_of(home)
+    whole = home.store_path.read_bytes()
+    spoilt = whole[:spoilt_from] + b"\xa5" * (len(whole) - spoilt_from)
+    home.store_path.write_bytes(spoilt)
+    with pytest.raises(StoreDamaged):
+        back_up(home, tmp_path)
+    assert restore(home, backup, replace=True).read_bytes() == spoilt
+    assert head_of(home) == before
+
+
+_KEEP_RELEASING = """
+import sys
+from pathlib import Path
+from tbscreen.store.database import Store
+from tests.station.desk import Desk
+desk = Desk(Store(Path(sys.argv[1])))
+while True:
+    scan = desk.scan(desk.specimen(), candidates=6)
+    desk.review(scan, confirmed=range(6))
+    print(desk.release(scan).specimen, flush=True)
+"""
+
+
+@pytest.mark.parametrize("delay_s", [0.003, 0.02, 0.05])
+def test_every_acknowledged_release_survives_a_kill(home, delay_s):
+    command = [sys.executable, "-c", _KEEP_RELEASING, home.store_path]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, cwd=ROOT) as writer:
+        first = writer.stdout.readline()
+        time.sleep(delay_s)
+        writer.kill()
+        acknowledged = (first + writer.stdout.read()).split()
+    assert acknowledged
+    with home.open_store() as store:
+        assert list(problems_in(store)) == []
+        for specimen in acknowledged:
+            assert [one.grade for one in store.bodies(Release, specimen)] == [Grade.SCANTY]
