@@ -1,5 +1,6 @@
 """A period's counts as a DHIS2 data value set, and what the server's reply means."""
 
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 from typing import Annotated, Any
@@ -35,7 +36,7 @@ class Dhis2Ids(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
 
 
 def station_key(name: str) -> str:
-    return " ".join(name.casefold().split())
+    return " ".join(unicodedata.normalize("NFC", name).casefold().split())
 
 
 def by_org_unit(

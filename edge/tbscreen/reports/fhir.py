@@ -269,6 +269,8 @@ def _instant(text: str) -> str | None:
 def _pruned(value: Any) -> Any:
     """FHIR forbids nulls, control characters, and empty text, lists and objects."""
     if isinstance(value, str):
+        if value.isprintable():
+            return value.strip() or None
         return " ".join(value.translate(_CONTROL_CHARACTERS).replace("\ufeff", "").split()) or None
     if isinstance(value, list):
         return [item for item in map(_pruned, value) if item is not None] or None
