@@ -1,0 +1,143 @@
+"""Starting after a fault: a damaged store is kept aside, and the newest good backup restored."""
+
+import shutil
+import sqlite3
+import time
+from contextlib import suppress
+from datetime import datetime
+from pathlib import Path
+
+import msgspec
+from msgspec.structs import replace
+
+from tbscreen.core.durable import sync_folder, write_durably
+from tbscreen.station import clock
+from tbscreen.station.backup import restore
+from tbscreen.station.entry import Refused
+from tbscreen.station.home import Home
+from tbscreen.station.space import automatic_backups, drop_pictures, reserve_bytes
+from tbscreen.station.users import all_users
+from tbscreen.store import register
+from tbscreen.store.errors import StoreDamaged
+
+# Slides labelled since the backup carry numbers that the restored register would give out again.
+SERIALS_SKIPPED = 200
+_CHECK_AT_START_S = 10
+_SQLITE_STEPS = 10_000
+_SUSPECT = "store-suspect"
+_NOTICE = "restored.json"
+
+
+class Notice(msgspec.Struct, frozen=True):
+    """Shown until a supervisor has read it."""
+
+    backup_at: datetime | None  # None if no backup would open
+    serials_skipped: bool = False
+
+
+def suspect(home: Home) -> None:
+    """Note that damage was seen. It is reported, and the next start checks the whole store."""
+    with suppress(OSError):
+        (home.folder / _SUSPECT).touch(mode=0o600)
+
+
+def is_suspect(home: Home) -> bool:
+    return (home.folder / _SUSPECT).exists()
+
+
+def clear_suspicion(home: Home) -> None:
+    (home.folder / _SUSPECT).unlink(missing_ok=True)
+
+
+def notice(home: Home) -> Notice | None:
+    path = home.folder / _NOTICE
+    return msgspec.json.decode(path.read_bytes(), type=Notice) if path.exists() else None
+
+
+def dismiss_notice(home: Home) -> None:
+    (home.folder / _NOTICE).unlink(missing_ok=True)
+
+
+def recover(home: Home) -> None:
+    """Call at start-up, before anything else opens the store.
+
+    A changed picture or record in a sound file is only reported: restoring would take the newest
+    results out of the register, which is for a supervisor to decide.
+    """
+    for scratch in home.folder.glob(".backup.*"):
+        shutil.rmtree(scratch, ignore_errors=True)
+    if _is_broken(home):
+        suspect(home)
+        try:
+            restore_automatic_backup(home)
+        except Refused:
+            if not _can_sign_in(home):
+                _start_empty(home)
+    _skip_serials(home)
+
+
+def restore_automatic_backup(home: Home) -> None:
+    for backup in automatic_backups(home):
+        drop_pictures(home, until_free=3 * backup.stat().st_size + reserve_bytes(home))
+        # The notice goes first, so that a power cut cannot leave a restored store unannounced.
+        _tell(home, Notice(datetime.fromtimestamp(backup.stat().st_mtime).astimezone()))
+        try:
+            restore(home, backup, replace=True)
+        except (Refused, StoreDamaged):
+            dismiss_notice(home)
+            continue
+        _skip_serials(home)
+        clear_suspicion(home)
+        return
+    raise Refused("No automatic backup is whole. Restore a backup from a USB drive.")
+
+
+def _is_broken(home: Home) -> bool:
+    if not home.store_path.exists():
+        return bool(automatic_backups(home))
+    check = "integrity_check" if is_suspect(home) else "quick_check"
+    try:
+        with home.open_store() as store:
+            if not is_suspect(home):
+                # Years of slides take minutes to read. The next backup reads the rest.
+                enough = time.monotonic() + _CHECK_AT_START_S
+                store.db.conn.set_progress_handler(lambda: time.monotonic() > enough, _SQLITE_STEPS)
+            return bool(store.db.execute(f"PRAGMA {check}(1)").fetchone() != ("ok",))
+    except StoreDamaged:
+        return True
+    except sqlite3.OperationalError as error:
+        return error.sqlite_errorcode != sqlite3.SQLITE_INTERRUPT
+
+
+def _can_sign_in(home: Home) -> bool:
+    try:
+        with home.open_store() as store:
+            store.record(store.head()[1])
+            return bool(all_users(store))
+    except (StoreDamaged, sqlite3.Error):
+        return False
+
+
+def _start_empty(home: Home) -> None:
+    """A new station's first screen offers to restore from a USB drive."""
+    _tell(home, Notice(None, serials_skipped=True))
+    aside = home.folder / f"set-aside-{time.time_ns()}.sqlite"
+    with suppress(FileNotFoundError):
+        Path(f"{home.store_path}-journal").rename(f"{aside}-journal")
+    home.store_path.rename(aside)
+    sync_folder(home.folder)
+    home.open_store().close()
+    clear_suspicion(home)
+
+
+def _skip_serials(home: Home) -> None:
+    if (told := notice(home)) and not told.serials_skipped:
+        with home.open_store() as store:
+            year = clock.now().year
+            first = register.next_serial(store, year) + SERIALS_SKIPPED
+            register.skip_to_serial(store, year, first)
+        _tell(home, replace(told, serials_skipped=True))
+
+
+def _tell(home: Home, told: Notice) -> None:
+    write_durably(home.folder / _NOTICE, msgspec.json.encode(told))

@@ -1,0 +1,29 @@
+#!/bin/bash
+# Runs a command inside a root, with no network and none of the machine's disks.
+# SHARED appears at /mnt. Run it through emulate.sh, whose namespaces take the mounts away again.
+# Usage: enter.sh ROOT SHARED COMMAND...
+set -euo pipefail
+root=$1 shared=$2
+shift 2
+
+mount -t tmpfs -o mode=755 none "$root/dev"
+for device in null zero full random urandom tty; do
+    touch "$root/dev/$device"
+    mount --bind "/dev/$device" "$root/dev/$device"
+done
+ln -s /proc/self/fd "$root/dev/fd"
+mount -t tmpfs -o X-mount.mkdir none "$root/dev/shm"
+mount -t proc none "$root/proc"
+mount --bind "$shared" "$root/mnt"
+# Emulated unpacking would take most of the time. Maintainers' scripts still run as arm64.
+for folder in /lib64 /usr/lib/x86_64-linux-gnu; do
+    mount --bind -o ro,X-mount.mkdir "$folder" "$root$folder"
+done
+mkdir -p "$root/opt/native"
+cp /usr/bin/{dpkg-deb,dpkg-split,tar,rm} "$root/opt/native"
+echo 'DPkg::Path "/opt/native:/usr/sbin:/usr/bin";' >"$root/etc/apt/apt.conf.d/native"
+echo force-unsafe-io >"$root/etc/dpkg/dpkg.cfg.d/quick"
+# Stands in for the card's third partition.
+mount --bind -o X-mount.mkdir "$root/var/lib/tbscreen" "$root/var/lib/tbscreen"
+exec unshare --net chroot "$root" env -i QEMU_CPU="${CPU:-$QEMU_CPU}" \
+    PATH=/usr/local/bin:/usr/sbin:/usr/bin "$@"
