@@ -1,6 +1,5 @@
 import csv
 import io
-from collections import Counter
 from datetime import date, timedelta
 
 import pytest
@@ -96,8 +95,7 @@ def test_a_release_timed_before_its_receipt_is_not_counted_as_prompt():
 
 
 def test_workload_goes_to_whoever_first_released(results):
-    slides = Counter(filter(None, map(indicators.first_release, results)))
-    assert indicators.workloads_of(slides) == [indicators.Workload("tech", 7, 2, 5)]
+    assert indicators.workloads(results) == [indicators.Workload("tech", 7, 2, 5)]
 
 
 def test_the_results_table_says_what_is_unreleased(results):

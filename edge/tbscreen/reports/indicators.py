@@ -166,6 +166,10 @@ def first_release(result: Result) -> tuple[str, date] | None:
     return result.versions[0].release.released_by, day_of(result.versions[0].at)
 
 
+def workloads(results: Iterable[Result]) -> list[Workload]:
+    return workloads_of(Counter(filter(None, map(first_release, results))))
+
+
 def workloads_of(slides: Mapping[tuple[str, date], int]) -> list[Workload]:
     """Slides per reader per working day, from a count of each `first_release`."""
     readers = defaultdict(list)
