@@ -1,19 +1,14 @@
-"""Screening a folder and showing a slide's result, for the commands that do either."""
+"""A slide's result, for programs and for people."""
 
-from collections.abc import Sequence
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
-from tbscreen.cli.output import printable, warn, with_progress
+from tbscreen.cli.output import printable
 from tbscreen.core.fixedpoint import NANO
 from tbscreen.core.posterior import p_negative_of
 from tbscreen.core.sequential import Decision
 from tbscreen.store.scans import Scan
-
-if TYPE_CHECKING:
-    from tbscreen.station.screening import Screening
 
 _COLOURS = {Decision.POSITIVE: "red", Decision.NEGATIVE: "green", Decision.INCONCLUSIVE: "yellow"}
 _CALIBRATIONS = {
@@ -21,18 +16,6 @@ _CALIBRATIONS = {
     "site": "this site's",
     "paper": "the paper's, not fitted to this detector",
 }
-
-
-def screen_with_progress(
-    screening: "Screening", paths: Sequence[Path], every_field: bool = False
-) -> Scan:
-    from tbscreen.station.folders import screen_files
-
-    fields = screen_files(screening, paths, every_field=every_field)
-    for _, error in with_progress(fields, screening.started.specimen, len(paths)):
-        if error:
-            warn(error)
-    return screening.finish()
 
 
 def slide_line(scan: Scan) -> dict[str, Any]:

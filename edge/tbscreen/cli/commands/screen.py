@@ -26,12 +26,13 @@ def command(
 
     Example: tbscreen screen slide-17 --specimen 2027-17 --um-per-px 0.25
     """
-    from tbscreen.cli.output import print_json
-    from tbscreen.cli.slides import print_slide, screen_with_progress, slide_line
+    from tbscreen.cli.output import print_json, warn, with_progress
+    from tbscreen.cli.slides import print_slide, slide_line
     from tbscreen.core.folders import images_in
     from tbscreen.core.refusal import Refusal
-    from tbscreen.station.folders import is_another_camera, pixel_size_for
+    from tbscreen.station.folders import is_another_camera, pixel_size_for, screen_files
     from tbscreen.station.screening import Screening
+    from tbscreen.station.space import require_room
     from tbscreen.vision.loading import detector_for
 
     home, paths = options.chosen_home(), images_in(folder)
@@ -39,10 +40,16 @@ def command(
     detector = detector_for(home.open_bundle(bundle), um_per_px)
     guessed = um_per_px is None and is_another_camera(detector.bundle, paths)
     with home.open_store() as store:
+        require_room(home)
         screening = Screening.start(
             store, detector, specimen, camera="files", pixel_size_guessed=guessed
         )
-        scan = screen_with_progress(screening, paths, every_field)
+        fields = screen_files(screening, paths, every_field=every_field)
+        for _, error in with_progress(fields, specimen, len(paths)):
+            if error:
+                warn(error)
+            require_room(home)
+        scan = screening.finish()
         if options.wants_json():
             print_json(slide_line(scan))
         else:
