@@ -83,6 +83,7 @@ def addresses(patients, specimens, scans, heavy, rng):
 
     fixed = ["/", "/more", "/status", "/sign-in", "/patients", "/specimens", "/batches"]
     fixed += ["/batches/new", "/register", "/export", "/backup", "/models", "/settings", "/date"]
+    fixed += ["/users", "/xray", "/sync"]
     return {
         **{url: each(url, [None]) for url in fixed},
         "search, one letter": search(lambda patient: patient.name[0]),
@@ -108,11 +109,12 @@ def addresses(patients, specimens, scans, heavy, rng):
 
 
 def times_ms(ask):
+    """Each request's time by the wall clock, and its CPU time with the client's included."""
     times = []
     for _ in range(REQUESTS):
-        started = time.perf_counter()
+        started = np.array([time.perf_counter(), time.process_time()])
         ask().raise_for_status()
-        times.append(1000 * (time.perf_counter() - started))
+        times.append(1000 * ([time.perf_counter(), time.process_time()] - started))
     return times
 
 
@@ -148,12 +150,12 @@ def main(count=100_000):
             asks["releasing, and the next page"] = lambda: screen.post(
                 f"/specimens/{next(waiting).specimen}/by-eye", data=signed
             )
-            print(f"{'':30}{'median':>8}{'p95 ms':>8}")
+            print(f"{'':30}{'median':>8}{'p95 ms':>8}{'CPU p95':>9}")
             worst = 0
             for name, ask in asks.items():
-                median, p95 = np.percentile(times_ms(ask), [50, 95])
+                (median, _), (p95, cpu) = np.percentile(times_ms(ask), [50, 95], axis=0)
                 worst = max(worst, p95)
-                print(f"{name:30}{median:8.1f}{p95:8.1f}")
+                print(f"{name:30}{median:8.1f}{p95:8.1f}{cpu:9.1f}")
     print(f"Slowest 95th percentile: {worst:.0f} ms (target: under {TARGET_MS})")
 
 

@@ -91,7 +91,7 @@ class Day:
     def sign_in(self, role):
         self.go("Lock")
         self.look("locked")
-        self.go(rig.NAMES[role])
+        self.go(f"User {list(rig.PINS).index(role) + 1}")
         for digit in rig.PINS[role]:
             self.tap(digit)
         self.look("sign-in")
@@ -147,7 +147,8 @@ class Day:
     def positive_slide(self, name):
         self.home()
         self.scan_for(name)
-        self.page.wait_for_selector("#crops img:nth-child(3)", timeout=SCAN_MS)
+        half_read = "() => (document.getElementById('share')?.value ?? 1) > 0.5"
+        self.page.wait_for_function(half_read, timeout=SCAN_MS)
         self._look("scan")
         self.page.wait_for_selector("#count", timeout=SCAN_MS)
         candidates = self.page.locator(".candidate")

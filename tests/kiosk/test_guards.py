@@ -45,7 +45,7 @@ def test_no_page_shows_or_changes_anything_before_sign_in(app, desk):
         else:
             answer = visitor.submit(url, name="Someone", pin="5190", pin_again="5190", **REQUEST)
         assert answer.request.path == "/sign-in", endpoint
-        assert not re.search(f"Zyxwvut|{specimen}", answer.text)
+        assert not re.search(f"Zyxwvut|{specimen}|Technician|Test clinic", answer.text)
     assert desk.store.head() == head
 
 

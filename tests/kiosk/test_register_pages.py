@@ -109,4 +109,4 @@ def test_csv_is_downloaded_or_written_to_usb_and_a_missing_drive_is_named(client
 
 def test_a_damaged_store_is_reported_on_the_screen(client, home):
     home.store_path.write_bytes(b"\xa5" * 8192)
-    assert "is damaged" in client.words("/")
+    assert "records are damaged" in client.words("/")

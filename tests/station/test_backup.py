@@ -42,6 +42,8 @@ def head_of(home):
 def test_a_backup_rebuilds_a_lost_station_given_its_code(home, tmp_path):
     (made,) = json_lines(main, "backup", tmp_path, "--data", home.folder)
     new = Home(tmp_path / "new")
+    new.folder.mkdir()
+    assert recovery_code(new) != made["recovery_code"]
     assert "recovery code" in refusal(main, "restore", made["file"], "--data", new.folder)
     assert not new.store_path.exists()
     json_lines(main, "restore", made["file"], "--code", made["recovery_code"], "--data", new.folder)

@@ -11,7 +11,8 @@ from tbscreen.core.errors import TbscreenError
 from tbscreen.kiosk.access import is_page_request
 from tbscreen.kiosk.kiosk import current_kiosk
 from tbscreen.kiosk.language import _, error_text
-from tbscreen.store.errors import StoreError, explain
+from tbscreen.station import recovery
+from tbscreen.store.errors import StoreDamaged, StoreError, explain
 
 
 def handle_failures(app: Flask) -> None:
@@ -30,6 +31,12 @@ def typed(name: str, default: object = "") -> str:
 
 
 def _refusal(error: TbscreenError) -> ResponseReturnValue:
+    if isinstance(error, StoreDamaged):
+        recovery.suspect(g.workplace.home)
+        remedy = _(
+            "The records are damaged. Switch the station off and on: it restores its backup."
+        )
+        return _page(remedy, 503)
     return _show(error_text(error), 503 if isinstance(error, StoreError) else 400)
 
 

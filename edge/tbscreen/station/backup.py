@@ -11,7 +11,7 @@ from contextlib import closing, contextmanager, suppress
 from itertools import count
 from pathlib import Path
 
-from tbscreen.core.durable import sync_folder, write_durably
+from tbscreen.core.durable import durable_file, sync_folder, write_durably
 from tbscreen.station import clock
 from tbscreen.station.entry import Refused
 from tbscreen.station.home import Home
@@ -59,7 +59,8 @@ def back_up(home: Home, folder: Path) -> Path:
                 db.execute("CREATE TABLE backup_files (name TEXT, content BLOB)")
                 db.executemany("INSERT INTO backup_files VALUES (?, ?)", _settings_files(home))
         path = folder / f"tbscreen-{store.station[:8]}-{clock.now():%Y%m%d-%H%M%S}-{seq}.backup"
-        _write_sealed(copy, path, recovery_code(home))
+        with copy.open("rb") as plain, durable_file(path) as target:
+            seal(plain, target, recovery_code(home))
     return path
 
 
@@ -85,7 +86,9 @@ def restore(home: Home, backup: Path, code: str = "", *, replace: bool = False) 
             with restored.transaction():
                 restored.db.execute("DROP TABLE backup_files")
             aside = _put_in_use(home, restored, replace)
-    for name, content in [*files, (_CODE_FILE, digits_of(code).encode())]:
+    # The register goes on under the code that is already on its owners' paper.
+    write_durably(code_path, digits_of(code).encode())
+    for name, content in files:
         path = home.folder / name
         if not path.exists() and path.resolve().is_relative_to(home.folder.resolve()):
             path.parent.mkdir(mode=0o700, exist_ok=True)
@@ -137,19 +140,6 @@ def _settings_files(home: Home) -> Iterator[tuple[str, bytes]]:
     for pattern in _SETTINGS_PATTERNS:
         for path in sorted(home.folder.glob(pattern)):
             yield str(path.relative_to(home.folder)), path.read_bytes()
-
-
-def _write_sealed(source: Path, path: Path, code: str) -> None:
-    draft = path.with_name(f".{path.name}")
-    try:
-        with source.open("rb") as plain, draft.open("wb") as target:
-            seal(plain, target, code)
-            target.flush()
-            os.fsync(target.fileno())
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
-    sync_folder(path.parent)
 
 
 @contextmanager

@@ -16,7 +16,6 @@ from tbscreen.station.specimens import Request, register_specimen
 from tbscreen.station.users import add_user
 from tbscreen.store.patients import Patient
 
-PRACTICE_USER = "Practice"
 PRACTICE_PIN = "2580"
 _PATIENTS: list[tuple[Sex, int]] = [("female", 34), ("male", 52)]
 
@@ -27,7 +26,7 @@ def prepare_practice(home: Home, like: Home, *, simulated: bool) -> None:
     if not simulated and (like.folder / PROFILE_FILE).exists():
         shutil.copy(like.folder / PROFILE_FILE, home.folder)
     with home.open_store() as store, store.transaction():
-        user = add_user(store, PRACTICE_USER, "supervisor", PRACTICE_PIN)
+        user = add_user(store, "Trainee", "supervisor", PRACTICE_PIN)
         now = clock.now()
         batch = start_batch(store, user, "auramine", "practice", now)
         record_controls(store, user, batch.batch, Grade.ONE_PLUS, Grade.NEGATIVE)

@@ -1,7 +1,6 @@
 """The counts behind the quarterly report, kept for each day so that any quarter opens at once."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections import Counter
 from dataclasses import dataclass
 from datetime import date
 from itertools import islice
@@ -10,9 +9,16 @@ import msgspec
 
 from tbscreen.core.clinic_records import StainBatch
 from tbscreen.core.xray_records import XrayReading, XrayRelease, XrayResult
-from tbscreen.reports.indicators import MEASURES, Counts, Workload, counts_by_day
-from tbscreen.reports.periods import Period, day_of
-from tbscreen.reports.results import Result, Smear
+from tbscreen.reports.indicators import (
+    MEASURES,
+    Counts,
+    Workload,
+    counts_by_day,
+    first_release,
+    workloads_of,
+)
+from tbscreen.reports.periods import Period
+from tbscreen.reports.results import Result
 from tbscreen.reports.standing import results_of
 from tbscreen.store import register
 from tbscreen.store.database import Store
@@ -38,17 +44,13 @@ def totals_in(store: Store, period: Period) -> Totals:
         pass
     query = "SELECT counts FROM day_totals WHERE day BETWEEN ? AND ?"
     counts: Counts = Counter()
-    readers: defaultdict[str, Counter[date]] = defaultdict(Counter)
+    releases: Counter[tuple[str, date]] = Counter()
     for (stored,) in store.db.execute(query, _bounds(period.first_day, period.last_day)).fetchall():
         day = msgspec.json.decode(stored, type=_Day)
         counts.update(day.counts)
         for reader, released_on, slides in day.first_releases:
-            readers[reader][released_on] += slides
-    workloads = [
-        Workload(reader, days.total(), len(days), max(days.values()))
-        for reader, days in sorted(readers.items())
-    ]
-    return Totals(counts, workloads)
+            releases[reader, released_on] += slides
+    return Totals(counts, workloads_of(releases))
 
 
 def results_between(store: Store, first: date, last: date) -> list[Result]:
@@ -80,16 +82,10 @@ def count_new_records(store: Store) -> bool:
 
 def _count_day(store: Store, day: date) -> _Day:
     results = results_between(store, day, day)
-    releases = Counter(_first_releases(results, day))
+    releases = Counter(filter(None, (first_release(one) for one in results if one.day == day)))
     return _Day(
         dict(counts_by_day(results).get(day, {})), [(*key, n) for key, n in releases.items()]
     )
-
-
-def _first_releases(results: list[Result], day: date) -> Iterator[tuple[str, date]]:
-    for result in results:
-        if isinstance(result, Smear) and result.versions and result.day == day:
-            yield result.versions[0].release.released_by, day_of(result.versions[0].at)
 
 
 def _reach(store: Store) -> int:

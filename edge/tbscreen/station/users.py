@@ -33,7 +33,7 @@ class User:
 
 
 def all_users(store: Store) -> list[User]:
-    rows = store.db.execute("SELECT id, name, role, active FROM users ORDER BY active DESC, name")
+    rows = store.db.execute("SELECT id, name, role, active FROM users ORDER BY active DESC, id")
     return [User(number, name, role, bool(active)) for number, name, role, active in rows]
 
 

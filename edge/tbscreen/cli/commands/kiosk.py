@@ -28,7 +28,7 @@ def command(camera: str | None, port: int, practice: bool) -> None:
     from tbscreen.kiosk.app import create_app
     from tbscreen.kiosk.kiosk import Kiosk
     from tbscreen.kiosk.server import listen
-    from tbscreen.station.practice import PRACTICE_PIN, PRACTICE_USER
+    from tbscreen.station.practice import PRACTICE_PIN
 
     # Ending by an exception lets the light go off and the practice folder be deleted.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
@@ -36,7 +36,7 @@ def command(camera: str | None, port: int, practice: bool) -> None:
         server, address = listen(create_app(kiosk), port)
         click.echo(f"The kiosk is at {address} (Ctrl+C stops it).")
         if practice:
-            click.echo(f"Sign in as {PRACTICE_USER} with PIN {PRACTICE_PIN}. Nothing is kept.")
+            click.echo(f"Sign in to practice with PIN {PRACTICE_PIN}. Nothing is kept.")
             # Without a display, webbrowser would start a text browser in this terminal.
             if sys.platform != "linux" or os.getenv("DISPLAY") or os.getenv("WAYLAND_DISPLAY"):
                 threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()

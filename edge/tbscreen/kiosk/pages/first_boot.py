@@ -1,12 +1,14 @@
 """Setting up a new station on its own screen. It is open only until the first user exists."""
 
-from flask import Blueprint, g, redirect, render_template, request, session, url_for
+from flask import Blueprint, flash, g, redirect, render_template, request, session, url_for
 from flask.typing import ResponseReturnValue
 from msgspec.structs import replace
 
 from tbscreen.kiosk import access, forms
 from tbscreen.kiosk.context import before_sign_in, current_site, current_store, workplace
 from tbscreen.kiosk.date_form import apply_date_form, show_date_form
+from tbscreen.kiosk.language import _
+from tbscreen.station import recovery
 from tbscreen.station.entry import Refused, required
 from tbscreen.station.site import Language, write_site
 from tbscreen.station.users import add_user, all_users
@@ -23,7 +25,7 @@ def only_once() -> ResponseReturnValue | None:
 @before_sign_in
 def language() -> ResponseReturnValue:
     if request.method != "POST":
-        return render_template("first_language.html")
+        return render_template("first_language.html", damaged=recovery.notice(workplace().home))
     session["language"] = forms.chosen("language", Language)
     return redirect(url_for(".site"), 303)
 
@@ -32,7 +34,7 @@ def language() -> ResponseReturnValue:
 @before_sign_in
 def site() -> ResponseReturnValue:
     if request.method != "POST":
-        return render_template("first_site.html")
+        return render_template("first_site.html", damaged=recovery.notice(workplace().home))
     name = required(request.form["name"])
     write_site(workplace().home, replace(current_site(), name=name, language=g.language))
     return redirect(url_for(".date"), 303)
@@ -60,4 +62,5 @@ def supervisor() -> ResponseReturnValue:
             raise Refused("This page is out of date. Open it again.")
         user = add_user(store, request.form["name"], "supervisor", forms.new_pin())
     access.sign_in(user)
+    flash(_("%(name)s signs in as user %(number)d.", name=user.name, number=user.id), "ok")
     return redirect(url_for("microscope.page"), 303)

@@ -16,6 +16,7 @@ from tbscreen.reports.standing import results_of
 from tbscreen.station import clock
 from tbscreen.station.entry import one_of
 from tbscreen.station.exports import TABLES, csv_name, csv_of, export_csv
+from tbscreen.station.installation import Installation
 from tbscreen.station.totals import count_new_records, totals_in
 from tbscreen.station.usb import usb_drive
 from tbscreen.store import register
@@ -89,7 +90,7 @@ def quarter() -> str:
 @blueprint.get("/export")
 @supervisor_only
 def export() -> str:
-    return render_template("export.html", period=_period())
+    return render_template("export.html", period=_period(), can_download=not Installation().exists)
 
 
 @blueprint.post("/export/<table>")

@@ -7,7 +7,7 @@ from tbscreen.kiosk import access
 from tbscreen.kiosk.context import before_sign_in, current_store, workplace
 from tbscreen.kiosk.kiosk import current_kiosk
 from tbscreen.kiosk.language import LANGUAGES
-from tbscreen.station.practice import PRACTICE_PIN, PRACTICE_USER
+from tbscreen.station.practice import PRACTICE_PIN
 from tbscreen.station.users import all_users, user_numbered
 
 blueprint = Blueprint("sign_in", __name__)
@@ -22,7 +22,7 @@ def choose() -> ResponseReturnValue:
     g.pop("user", None)
     wanted = request.args.get("user", g.sitting.user if g.sitting else None, type=int)
     chosen = next((user for user in users if user.id == wanted or len(users) == 1), None)
-    practising = workplace().practice and chosen is not None and chosen.name == PRACTICE_USER
+    practising = workplace().practice and chosen is not None and chosen.id == 1
     return render_template(
         "sign_in.html",
         users=users,

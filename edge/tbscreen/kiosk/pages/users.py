@@ -28,7 +28,10 @@ def index() -> str:
 def new() -> ResponseReturnValue:
     if request.method != "POST":
         return render_template("user_form.html", user=None)
-    add_user(current_store(), request.form["name"], forms.chosen("role", Role), forms.new_pin())
+    user = add_user(
+        current_store(), request.form["name"], forms.chosen("role", Role), forms.new_pin()
+    )
+    flash(_("%(name)s signs in as user %(number)d.", name=user.name, number=user.id), "ok")
     return redirect(url_for(".index"), 303)
 
 

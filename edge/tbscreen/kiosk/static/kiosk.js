@@ -31,8 +31,9 @@ function watchForLock() {
   setInterval(() => {
     const wasTouched = touched;
     touched = false;
-    // With the station gone, nothing else would take the patient off the screen.
-    ask("/awake", wasTouched ? {} : undefined).catch(() => location.replace("/sign-in"));
+    // While the station does not answer, nothing else would take the patient off the screen.
+    const blank = (lost) => document.body.classList.toggle("lost", lost);
+    ask("/awake", wasTouched ? {} : undefined).then(() => blank(false), () => blank(true));
   }, LOCK_CHECK_MS);
 }
 
