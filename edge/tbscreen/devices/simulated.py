@@ -25,26 +25,21 @@ STAGE = StageSettings(
     row_um=6000,
 )
 _TILT = (0.5e-3, -0.8e-3)  # how far the plane of focus rises per µm along x and y
+_INTERVAL_S = 1 / 20
 _SHUTTER_SHARE = 0.75  # of the time between frames
 
 
 class SimulatedMicroscope:
-    """A Camera, Motors and Light in one. Its time passes by frames, whatever the computer's load.
-
-    With `paced` false, frames come as fast as they can be drawn.
-    """
+    """A Camera, Motors and Light in one. Its time passes by frames, whatever the load."""
 
     resolution_um = 1e-6
+    paced = True  # False gives frames as fast as they can be drawn
 
-    def __init__(
-        self, smear: Smear, optics: Optics, frames_per_s: float = 20, paced: bool = True
-    ) -> None:
+    def __init__(self, smear: Smear, optics: Optics) -> None:
         self.slide: Smear | Micrometer = smear
         self.optics = optics
         self.lit = False
         self.um_per_s = STAGE.um_per_s
-        self._interval_s = 1 / frames_per_s
-        self._paced = paced
         self._due = 0.0
         self._shots = 0
         self._position = self._target = Position(0, 0, 0)
@@ -63,9 +58,9 @@ class SimulatedMicroscope:
         return _TILT[0] * x_um + _TILT[1] * y_um
 
     def look(self, *, fresh: bool = False) -> Frame:
-        if self._paced:
+        if self.paced:
             time.sleep(max(0.0, self._due - time.monotonic()))
-            self._due = max(self._due + self._interval_s, time.monotonic())
+            self._due = max(self._due + _INTERVAL_S, time.monotonic())
         before = self._position
         self._advance()
         self._shots += 1
@@ -99,7 +94,7 @@ class SimulatedMicroscope:
 
     def _advance(self) -> None:
         left_um = math.dist(self._position, self._target)
-        step_um = self.um_per_s * self._interval_s
+        step_um = self.um_per_s * _INTERVAL_S
         if left_um <= step_um:
             self._position = self._target
         else:

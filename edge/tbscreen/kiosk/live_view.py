@@ -11,7 +11,7 @@ from tbscreen.station.scanning import Scanner
 from tbscreen.station.scanning_view import LiveView, Sight
 
 _WAIT_FOR_FRAME_S = 0.3
-_DULLEST, _SHARPEST = 0.15, 0.65
+_DULLEST, _SHARPEST = 0.1, 0.55
 _LONGEST_NUDGE = 20
 
 

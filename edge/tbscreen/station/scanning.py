@@ -23,6 +23,7 @@ from tbscreen.station.scanning_analysis import Analysis
 from tbscreen.station.scanning_count import Counter, views_folder
 from tbscreen.station.scanning_view import LiveView, Mode
 from tbscreen.station.screening import CannotResume, Screening
+from tbscreen.station.space import require_room
 from tbscreen.store import scans
 from tbscreen.vision.detector import Detector
 from tbscreen.vision.loading import detector_for
@@ -70,17 +71,23 @@ class Scanner:
         if self.simulated:
             return Profile(um_per_px=Optics().um_per_px)
         if self.choice is not None and self.choice.kind == "replay":
-            found = find_profile(self.choice.folder, self._home.folder)
-            return found or Profile(um_per_px=self._home.open_bundle().smear.um_per_px)
+            return find_profile(self.choice.folder, self._home.folder)
         return find_profile(self._home.folder)
 
     def start(self, specimen: str, operator: str, *, positive: bool = False) -> LiveScan:
         """`positive` chooses the slide, if the microscope is simulated."""
         with self._lock, ExitStack() as running:
-            microscope, detector = self._prepare(specimen, positive)
             store = running.enter_context(closing(self._home.open_store()))
+            microscope, detector = self._prepare(specimen, positive)
             camera = microscope.camera.description
-            screening = Screening.start(store, detector, specimen, operator, camera)
+            screening = Screening.start(
+                store,
+                detector,
+                specimen,
+                operator,
+                camera,
+                pixel_size_guessed=self.profile() is None,
+            )
             return self._run(microscope, Counter(self._home, screening, detector, []), running)
 
     def resume(self, scan: str) -> LiveScan:
@@ -144,12 +151,14 @@ class Scanner:
 
     def _prepare(self, specimen: str, positive: bool) -> tuple[Microscope, Detector]:
         self.leave()
+        require_room(self._home)
         profile = self.profile()
-        if profile is None:
+        if profile is None and self.live:
             raise Refused("The pixel size is not known. Ask a supervisor to set up the microscope.")
         bundle = self._home.open_bundle()
         if self.simulated and bundle.smear.stain != "auramine":
             bundle = self._home.open_bundle("auramine")
+        profile = profile or Profile(um_per_px=bundle.smear.um_per_px)
         detector, wanted = self._detector, (bundle.sha256, profile.um_per_px)
         if detector is None or (detector.bundle.sha256, detector.um_per_px) != wanted:
             detector = self._detector = detector_for(bundle, profile.um_per_px)

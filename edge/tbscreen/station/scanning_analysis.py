@@ -17,7 +17,7 @@ from tbscreen.vision.detector import Frame
 from tbscreen.vision.overlap_tracking import Place, View
 
 _WAITING_FRAMES = 2
-_SHARP_SHARE = 0.85  # of the usual sharpness of counted fields
+_SHARP_SHARE = 0.75  # of the usual sharpness of counted fields
 
 
 @dataclass(frozen=True, slots=True)

@@ -13,6 +13,7 @@ from tbscreen.core.scan_records import Candidate, Field
 from tbscreen.station.home import Home
 from tbscreen.station.pictures import keep_picture
 from tbscreen.station.screening import CannotResume, Screening
+from tbscreen.station.space import require_room
 from tbscreen.vision.detector import Detector, Frame
 from tbscreen.vision.overlap_coverage import Coverage, part_of
 from tbscreen.vision.overlap_tracking import View
@@ -48,6 +49,7 @@ class Counter:
 
         `when_new` is called before the slow analysis, if the view is of a new place.
         """
+        require_room(self._home)
         unseen = None
         if view.still:
             unseen = self.coverage.unseen(view)

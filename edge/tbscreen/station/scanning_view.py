@@ -206,7 +206,7 @@ class LiveView:
             view, progress = self._settled(), analysis.progress
             if (
                 number % _FIELDS_PER_FOCUS == 0
-                or progress.refusal is Refusal.BLURRED
+                or progress.refusal in (Refusal.BLURRED, Refusal.EMPTY)
                 or view.sharpness < (progress.least_sharpness or 0)
             ):
                 self._focus(stage, _FOCUS_STEPS if number else _FIRST_FOCUS_STEPS)
@@ -235,7 +235,7 @@ class LiveView:
 
         def sharpness_at(z: float) -> float:
             go(z)
-            return self._look(fresh=True).sharpness
+            return self._look(fresh=True).detail
 
         limits = settings.lowest_um[2], settings.highest_um[2]
         go(autofocus(sharpness_at, here.z, settings.focus_step_um, limits, reach))

@@ -18,7 +18,7 @@ Mask = NDArray[np.bool_]
 
 _MOST_DUST = 0.65  # the largest share of a view's likeness that is put down to the camera
 _SAME_PLACE = 0.4  # of the likeness that is left
-_WIDEST_MARGIN = 0.3
+_MOST_UNMATCHED = 0.6  # beyond this, the detector's fingerprint recognises a view
 
 
 @dataclass(slots=True)
@@ -48,7 +48,7 @@ class Coverage:
             self._add(_Counted(*turned, self._new_island(), np.zeros(2)))
 
     def unseen(self, view: View) -> Mask:
-        """The cells of `view` that certainly have not been counted."""
+        """The cells of `view` that have not been counted, less any in doubt."""
         matches, dust = self._matches(view)
         self._locate(view.place, matches)
         unseen = np.ones(view.texture.shape, bool)
@@ -59,7 +59,9 @@ class Coverage:
             if counted.island == self._island and id(counted) not in matched:
                 _clear(unseen, counted.cells, *(counted.corner - self._corner))
         if any(counted.island != self._island for counted in self._views):
-            unseen &= ~_rim(self._lit_like(unseen), view.likeness - dust)
+            # A match's score grows with the root of the share that overlaps.
+            too_thin = min((MATCH / max(view.likeness - dust, 1.0)) ** 2, _MOST_UNMATCHED)
+            unseen &= ~_rim(self._lit_like(unseen), too_thin / 2)
         return unseen
 
     def share(self, cells: Mask) -> float:
@@ -154,10 +156,8 @@ def _clear(unseen: Mask, counted: Mask, x: float, y: float) -> None:
     target &= ~counted[max(-top, 0) :, max(-left, 0) :][: len(target), : target.shape[1]]
 
 
-def _rim(lit: Mask, likeness: float) -> Mask:
-    """Where an unplaced view could overlap this one by too little to match."""
-    # A match's score grows with the root of the share that overlaps.
-    margin = min((MATCH / max(likeness, 1.0)) ** 2 / 2, _WIDEST_MARGIN)
+def _rim(lit: Mask, margin: float) -> Mask:
+    """The edge of the lit cells, where an unplaced view could overlap by too little to match."""
     rows, columns = (max(1, round(margin * side)) for side in lit.shape)
     outline = np.zeros(lit.shape, np.uint8)
     cv2.fillConvexPoly(outline, cv2.convexHull(cv2.findNonZero(lit.astype(np.uint8))), (1,))

@@ -23,6 +23,7 @@ from tbscreen.vision.overlap import (
 
 _STILL_CELLS = 0.35
 _MOVING_MATCH = 1.5 * MATCH  # streaks of motion blur are more alike than sharp views
+_FAINTEST_COARSE = 4e-3  # keeps hot pixels in an empty view from passing for sharpness
 _BROAD_CHANGE = 0.15  # noise alone gives 0.02
 
 
@@ -42,7 +43,8 @@ class View:
     quiet: bool  # no movement shows, which is also true of darkness and bare glass
     still: bool  # quiet, with texture to prove it
     likeness: float  # its score against the frame before; when still, the most that it can score
-    sharpness: float
+    detail: float  # peaks in focus, but compares only within one place
+    sharpness: float  # anywhere, about 0.45 in focus and under 0.2 well out of it
 
 
 class Tracker:
@@ -66,12 +68,12 @@ class Tracker:
             changed = _changed_broadly(self._before[0], level)
             shift = _movement(compare(self._before[1], spectrum, level.shape), changed)
         self._before = level, spectrum
-        place, sharpness = self._place, sharpness_of(grey)
+        place, focus = self._place, _focus_of(grey)
         if shift is None:
             self._place = Place(place.track + 1, 0.0, 0.0)
-            return View(self._place, texture, not changed, False, 0.0, sharpness)
+            return View(self._place, texture, not changed, False, 0.0, *focus)
         self._place = Place(place.track, place.x + shift.x, place.y + shift.y)
-        return View(self._place, texture, _is_nil(shift), _is_nil(shift), shift.score, sharpness)
+        return View(self._place, texture, _is_nil(shift), _is_nil(shift), shift.score, *focus)
 
 
 def _movement(found: Comparison, changed: bool) -> Shift | None:
@@ -84,8 +86,8 @@ def _movement(found: Comparison, changed: bool) -> Shift | None:
     return elsewhere if nearby and elsewhere.score >= _MOVING_MATCH else None
 
 
-def sharpness_of(grey: Image) -> float:
-    """Fine detail over coarse: about 0.5 in focus and under 0.25 well out of it."""
+def _focus_of(grey: Image) -> tuple[float, float]:
+    """The fine detail that stands above the noise, and its ratio to the coarse."""
     root = cv2.sqrt(grey)
     smooth = cv2.GaussianBlur(root, (9, 9), 1.6)
     fine = cv2.absdiff(cv2.GaussianBlur(root, (5, 5), 0.7), smooth)
@@ -93,7 +95,8 @@ def sharpness_of(grey: Image) -> float:
     fine = cv2.threshold(fine - 3 * noise, 0, 0, cv2.THRESH_TOZERO)[1]
     half = np.ascontiguousarray(smooth[::2, ::2])
     coarse = cv2.norm(half, cv2.GaussianBlur(half, (13, 13), 1.8)) / math.sqrt(half.size)
-    return float(cv2.norm(fine) / math.sqrt(fine.size) / (coarse + 1e-4))
+    detail, level = cv2.norm(fine) / math.sqrt(fine.size), cv2.mean(half)[0] + 1e-3
+    return detail / level, detail / (coarse + _FAINTEST_COARSE * level)
 
 
 def _is_nil(shift: Shift) -> bool:

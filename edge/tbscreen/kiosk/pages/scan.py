@@ -1,10 +1,10 @@
 """Scanning a slide. The technician's hands are on the microscope, so it needs no touch."""
 
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager
 from typing import Any
 
-from flask import Blueprint, abort, redirect, render_template, request, url_for
+from flask import Blueprint, abort, flash, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
 from tbscreen.core.refusal import Refusal
@@ -57,8 +57,10 @@ def begin(specimen: str) -> ResponseReturnValue:
     slide = request.form.get("slide")
     for last in list(scans.scans(store, specimen))[-1:]:
         if not (slide or last.finished) and is_from_current_stain(store, last):
-            with suppress(CannotResume):
+            try:
                 return _to_page(scanner().resume(last.name))
+            except CannotResume:
+                flash(_("The unfinished scan could not go on, so this is a new one."), "warning")
     positive = slide == "positive" if slide else registered.serial % 2 == 0
     return _to_page(scanner().start(specimen, current_user().name, positive=positive))
 

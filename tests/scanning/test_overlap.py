@@ -1,0 +1,127 @@
+import itertools
+
+import cv2
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tbscreen.devices.camera import preview_of
+from tbscreen.simulate.optics import Optics
+from tbscreen.simulate.render import render
+from tbscreen.simulate.smear import Smear
+from tbscreen.vision.detector import Detection, FieldAnalysis
+from tbscreen.vision.images import read_frame
+from tbscreen.vision.overlap_coverage import Coverage, part_of
+from tbscreen.vision.overlap_tracking import Tracker
+from tests.support import public_data
+
+OPTICS = Optics(1296, 972)
+WIDTH_UM, HEIGHT_UM = OPTICS.field_um
+TRACKER = Tracker()
+
+
+def picture(x_um=0.0, y_um=0.0, defocus_um=0.0, shot=0, optics=OPTICS):
+    return render(Smear(5), optics, x_um, y_um, defocus_um, shot).frame
+
+
+def arrived_at(first, second):
+    """The view after a move too quick to follow."""
+    TRACKER.forget()
+    TRACKER.follow(preview_of(first))
+    return TRACKER.follow(preview_of(second))
+
+
+def stop_at(*place, camera=lambda frame: frame, **settings):
+    return arrived_at(*(camera(picture(*place, shot=shot, **settings)) for shot in (0, 1)))
+
+
+def new_shares(views, coverage=None):
+    coverage, shares = coverage or Coverage(), []
+    for view in views:
+        assert view.still
+        unseen = coverage.unseen(view)
+        shares.append(unseen.mean())
+        if unseen.any():
+            coverage.count(view, unseen)
+    return shares
+
+
+def test_a_slow_move_is_followed_and_is_not_still():
+    tracker = Tracker()
+    views = [tracker.follow(preview_of(picture(20.0 * n, -8.0 * n))) for n in range(5)]
+    place, um_per_cell = views[-1].place, WIDTH_UM / 160
+    assert (place.x * um_per_cell, place.y * um_per_cell) == pytest.approx((80, -32), abs=2)
+    assert not any(view.still for view in views)
+
+
+def test_darkness_is_quiet_but_proves_no_place():
+    black = np.zeros((972, 1296), np.uint8)
+    view = arrived_at(black, black)
+    assert (view.quiet, view.still) == (True, False)
+
+
+def test_sharpness_falls_with_defocus():
+    sharpness = [stop_at(0, 0, defocus_um).sharpness for defocus_um in (0, 3, 6, 10)]
+    assert sharpness == sorted(sharpness, reverse=True)
+
+
+@pytest.mark.parametrize("stack", ["stack1", "stack2"])
+def test_sharpness_falls_through_a_real_focus_stack(stack):
+    frames = map(read_frame, sorted(public_data("field-quality/focus").glob(f"{stack}-*")))
+    sharp, soft, *blurred = (Tracker().follow(preview_of(frame)).sharpness for frame in frames)
+    assert sharp > soft > max(blurred)
+
+
+def test_a_place_is_recognised_after_tracking_is_lost_and_the_focus_has_changed():
+    views = [stop_at(0, 0), stop_at(5000, 0), stop_at(1, 1, 2.5), stop_at(0.8 * WIDTH_UM, 0)]
+    first, apart, again, beside = new_shares(views)
+    assert first == 1
+    assert 0.9 < apart < 1, "a view of unknown place gives up its rim"
+    assert again == 0
+    assert 0.75 < beside <= 0.8
+
+
+def test_dust_on_the_camera_does_not_make_every_place_look_the_same():
+    dust = np.ones((972, 1296), np.float32)
+    for x, y in np.random.default_rng(1).integers(0, (1296, 972), (150, 2)).tolist():
+        cv2.circle(dust, (x, y), 8, (0.6,), -1)
+    places = [(0, 0), (2000, 0), (4000, 0), (6000, 0), (2000, 0)]
+    views = [stop_at(*at, camera=lambda frame: np.uint8(frame * dust)) for at in places]
+    *apart, again = new_shares(views)
+    assert min(apart) > 0.7
+    assert again < 0.01
+
+
+def test_a_slide_put_back_the_other_way_round_is_recognised():
+    before, coverage = stop_at(0, 0), Coverage()
+    coverage.restore(before.texture, np.ones(before.texture.shape, bool))
+    turned = stop_at(0.3 * WIDTH_UM, 0, camera=lambda frame: np.rot90(frame, 2).copy())
+    assert 0.25 < new_shares([turned], coverage)[0] <= 0.3
+
+
+@pytest.mark.parametrize("overlap", [0.1, 0.5])
+def test_overlap_is_found_on_real_smears_and_not_between_them(overlap):
+    rng = np.random.default_rng(0)
+    views = []
+    for path in sorted(public_data("smear-auramine").glob("*-slide/*.tif*")):
+        frame = read_frame(path)
+        for left in (0, round(1280 * (1 - overlap))):
+            window = frame[500:1460, left : left + 1280]
+            views.append(arrived_at(*(window + rng.random(window.shape, "f") * 2 for _ in "ab")))
+    shares = new_shares(views)
+    assert len(shares) == 10
+    assert min(shares[::2]) > 0.95
+    assert all(1 - overlap - 0.04 < share < 1 - overlap + 0.01 for share in shares[1::2])
+
+
+@given(st.integers(1, 159), st.lists(st.tuples(st.integers(0, 1290), st.integers(0, 966))))
+def test_the_parts_of_a_field_add_up_to_the_whole(column, corners):
+    found = tuple(Detection((x, y, x + 6, y + 6), 0.9) for x, y in corners)
+    usable = np.indices((30, 41)).sum(axis=0) > 12
+    whole = FieldAnalysis(None, 1.0, 0.07, found, usable)
+    left = np.broadcast_to(np.arange(160) < column, (120, 160))
+    parts = [part_of(whole, side, (972, 1296))[0] for side in (left, ~left)]
+    assert sum(part.area_mm2 for part in parts) == pytest.approx(0.07)
+    together = itertools.chain.from_iterable(part.detections for part in parts)
+    assert sorted(one.box for one in together) == sorted(one.box for one in found)
