@@ -90,17 +90,6 @@ install_packages() {
         fail "The packages did not install. Make the kit from the image that this card holds."
 }
 
-add_users() {
-    for user in tbscreen tbscreen-display; do
-        id $user &>/dev/null ||
-            useradd --system --user-group --home-dir /nonexistent --shell /usr/sbin/nologin $user
-    done
-    for group in video render dialout gpio; do
-        if getent group $group >/dev/null; then usermod --append --groups $group tbscreen; fi
-    done
-    usermod --append --groups video,render tbscreen-display
-}
-
 made() { grep -Eo '[0-9]{8}-[0-9]{6}' "$1/edition.json" 2>/dev/null || true; }
 
 install_software() {
@@ -126,6 +115,7 @@ install_system_files() {
     # A FAT drive keeps no file modes.
     (cd "$kit/system" && find etc -type f -exec install -D -m 644 {} /{} \;)
     (cd "$kit/system" && find opt usr -type f -exec install -D -m 755 {} /{} \;)
+    systemd-sysusers tbscreen.conf
     install -D -m 644 "$kit/firmware_configs/systemd/watchdog.conf" \
         /etc/systemd/system.conf.d/50-tbscreen-watchdog.conf
     replace_line /etc/fstab " $data " \
@@ -196,7 +186,6 @@ step "Debian packages"
 install_packages
 step "Data partition"
 mount_data_partition
-add_users
 step "tbscreen"
 install_software
 install_system_files

@@ -15,12 +15,13 @@ ln -s /proc/self/fd "$root/dev/fd"
 mount -t tmpfs -o X-mount.mkdir none "$root/dev/shm"
 mount -t proc none "$root/proc"
 mount --bind "$shared" "$root/mnt"
-# Emulated unpacking would take most of the time. Maintainers' scripts still run as arm64.
+# Emulating these file tools would take most of the time. Packages' own programs run as arm64.
 for folder in /lib64 /usr/lib/x86_64-linux-gnu; do
     mount --bind -o ro,X-mount.mkdir "$folder" "$root$folder"
 done
 mkdir -p "$root/opt/native"
-cp /usr/bin/{dpkg-deb,dpkg-split,tar,rm} "$root/opt/native"
+cp /usr/bin/{dpkg-deb,dpkg-split,tar,rm,sed,grep,find,sort} "$root/opt/native"
+cp /usr/bin/{ln,cp,mv,cat,mkdir,readlink,basename,dirname} "$root/opt/native"
 echo 'DPkg::Path "/opt/native:/usr/sbin:/usr/bin";' >"$root/etc/apt/apt.conf.d/native"
 echo force-unsafe-io >"$root/etc/dpkg/dpkg.cfg.d/quick"
 # Stands in for the card's third partition.

@@ -125,7 +125,7 @@ class AutomaticBackups:
 
 
 if __name__ == "__main__":
-    os.nice(19)
+    os.nice(10)
     try:
         make_automatic_backup(Home(Path(sys.argv[1])))
     except (TbscreenError, OSError) as error:

@@ -106,6 +106,8 @@ def models(home: Home) -> Iterator[Finding]:
     yield (smear := _model(home, "smear"))
     if home.installed("xray").history() or "xray" in builtin_names():
         yield _model(home, "xray")
+    else:
+        yield Finding("xray-model", "info", N_("Not installed"))
     if smear.state == "ok":
         yield speed(home)
 

@@ -1,0 +1,1 @@
+from tests.station.stand_ins import usb  # noqa: F401
