@@ -1,6 +1,8 @@
+import io
 import re
 
 import pytest
+from babel.messages.pofile import read_po
 
 from tbscreen.kiosk.language import LOCALE_FOLDER, translations
 from tests.kiosk.messages import untranslated
@@ -18,6 +20,12 @@ def test_a_translation_has_the_blanks_of_its_message(language):
 
     pairs = translations(language).items()
     assert [english for english, other in pairs if blanks(english) != blanks(other)] == []
+
+
+def test_no_two_catalogues_give_one_message_two_meanings(language):
+    for path in (LOCALE_FOLDER / language).glob("*.po"):
+        entries = (one for one in read_po(io.BytesIO(path.read_bytes())) if one.id)
+        assert [one.id for one in entries if translations(language)[one.id] != one.string] == []
 
 
 def test_each_catalogue_says_that_a_model_made_it(language):

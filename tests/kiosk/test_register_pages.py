@@ -60,7 +60,16 @@ def test_a_failed_control_is_explained_on_the_release_page(client, desk):
     page = client.get(f"/review/{scan.name}", follow_redirects=True)
     assert "Stain a new smear in a new batch" in page.text
     assert 'form="form"' not in page.text
+    assert "Negative" not in page.text
     assert "Control failed" in client.words("/")
+
+
+def test_a_result_stops_printing_as_final_once_its_control_is_amended_to_a_failure(client, desk):
+    desk.by_eye(specimen := desk.specimen(batch=(batch := desk.batch())))
+    client.submit(f"/batches/{batch}", positive="negative", negative="negative", why="Read again")
+    assert "Do not rely" in client.words(f"/specimens/{specimen}")
+    slip = client.words(f"/specimens/{specimen}/slip")
+    assert ("Do not rely" in slip, "Final result" in slip) == (True, False)
 
 
 def test_an_old_auramine_slide_is_warned_of(client, desk):

@@ -110,6 +110,12 @@ def case_of(store: Store, site: Site, name: str) -> Case:
     )
 
 
+def is_discredited(store: Store, release: Release) -> bool:
+    """Whether a control of the result's batch has been amended to a failure since its release."""
+    definite = release.decision is not Decision.INCONCLUSIVE
+    return definite and bool(release.batch) and batch_named(store, release.batch).failed
+
+
 def eyepiece_scales(site: Site, batch: StainBatch | None) -> list[Scale]:
     stains = [batch.stain] if batch else list(_EYEPIECE_SCALES)
     return [site.scale_like(name) for stain in stains for name in _EYEPIECE_SCALES[stain]]

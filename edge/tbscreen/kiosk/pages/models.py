@@ -27,7 +27,8 @@ TILES = [Tile(N_("Models"), "models.page", "bundle", order=70)]
 @blueprint.get("")
 @supervisor_only
 def page() -> str:
-    home, in_use = workplace().home, []
+    home = workplace().home
+    in_use: list[tuple[Role, int, str, str | None]] = []
     for role in get_args(Role):
         history = tuple(home.installed(role).history())
         try:

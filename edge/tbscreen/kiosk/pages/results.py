@@ -16,7 +16,13 @@ from tbscreen.reports.standing import smears_of
 from tbscreen.station.batches import has_faded
 from tbscreen.station.entry import one_of, whole_number
 from tbscreen.station.patients import known_patient
-from tbscreen.station.release import case_of, eyepiece_scales, release_by_eye, release_scan
+from tbscreen.station.release import (
+    case_of,
+    eyepiece_scales,
+    is_discredited,
+    release_by_eye,
+    release_scan,
+)
 from tbscreen.station.specimens import known_specimen
 from tbscreen.store import register, scans
 
@@ -90,13 +96,16 @@ def sign_by_eye(specimen: str) -> ResponseReturnValue:
 def slip(specimen: str) -> str:
     store = current_store()
     found, released = known_specimen(store, specimen)
-    row = [one.specimen for one, _release in register.with_serial(store, found.year, found.serial)]
+    row = {
+        one.specimen: last for one, last in register.with_serial(store, found.year, found.serial)
+    }
     return render_template(
         "slip.html",
         specimen=found,
         patient=known_patient(store, found.patient),
         smears=sorted(smears_of(register.records_about(store, row)), key=lambda one: one.name),
         released=released,
+        discredited={name for name, last in row.items() if last and is_discredited(store, last)},
         copies=register.copies_printed(store, released) if released else 0,
     )
 

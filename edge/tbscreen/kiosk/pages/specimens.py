@@ -11,7 +11,7 @@ from tbscreen.station import clock
 from tbscreen.station.batches import batch_named, has_faded, recent_batches
 from tbscreen.station.entry import whole_number
 from tbscreen.station.patients import known_patient
-from tbscreen.station.release import case_of
+from tbscreen.station.release import case_of, is_discredited
 from tbscreen.station.specimens import (
     Request,
     amend_specimen,
@@ -85,6 +85,7 @@ def page(specimen: str) -> str:
         case=case,
         patient=known_patient(store, case.specimen.patient),
         versions=[(record.at, body_of(record, Release)) for record in records],
+        discredited=case.released is not None and is_discredited(store, case.released),
         faded=case.batch is not None and has_faded(case.batch, clock.now()),
     )
 

@@ -81,6 +81,12 @@ addEventListener("click", ({ target }) => {
   else if (document.activeElement.dataset.keys) open(document.activeElement);
   else keyboard.hidden = true;
 });
+// A reader ends with Enter, which must not send a form that is half filled in.
+addEventListener("keydown", (event) => {
+  if (event.key !== "Enter" || event.target.dataset.keys !== "barcode") return;
+  event.preventDefault();
+  keyboard.hidden = true;
+});
 addEventListener("keyup", ({ key }) => key === "Tab" && open(document.activeElement));
 const first = document.querySelector("[data-keys][autofocus]");
 if (first) {
