@@ -1,0 +1,119 @@
+"""The quality gate for Ziehl-Neelsen: which part of a bright field counts, and whether any does.
+
+It works on the network's view, whose pixels are about a quarter of a micrometre.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from tbscreen.core.refusal import Refusal
+from tbscreen.vision.detector import Frame
+from tbscreen.vision.quality import _full_scale as full_scale
+
+Blocks = NDArray[np.bool_]
+Floats = NDArray[np.float32]
+
+BLOCK_PX = 8
+_DARK = 60  # the brightest glass, in the counts of an 8-bit camera
+_OPAQUE = 0.1  # of the brightest glass
+_CLIPPED = 0.97  # of the camera's range
+_LEAST_SHARE = 0.1  # of the frame inside the field stop
+_MOST_GLARE = 0.3
+_LEAST_COLOUR = 0.02
+_LEAST_STAIN = 0.008
+_LEAST_FOCUS = 0.48
+_ENOUGH_BACILLI = 2
+_SQUARE = np.ones((5, 5), np.uint8)
+
+
+@dataclass(frozen=True, slots=True)
+class Brightfield:
+    lit: Blocks  # inside the field stop
+    usable: Blocks  # and neither opaque nor saturated
+    focus: float
+    reason: Refusal | None  # set when the frame is not worth searching
+    doubt: Refusal | None
+
+    def verdict(self, bacilli: int) -> Refusal | None:
+        """Finding bacilli settles a doubt, since it shows that they could be seen."""
+        return self.reason or (self.doubt if bacilli < _ENOUGH_BACILLI else None)
+
+
+def assess_brightfield(view: Frame) -> Brightfield:
+    colour = view if view.ndim == 3 else cv2.cvtColor(view, cv2.COLOR_GRAY2BGR)
+    full = 255 if view.itemsize == 1 else full_scale(int(view.max()))
+    count = min(full, 4095) / 255
+    blocks = _block_means(colour.astype(np.float32))
+    brightness = blocks.max(axis=2)
+    white = max(float(np.percentile(brightness, 99)), count)
+    opaque = brightness < _OPAQUE * white
+    outside = cv2.dilate(cv2.morphologyEx(opaque.view(np.uint8), cv2.MORPH_OPEN, _SQUARE), _SQUARE)
+    lit = outside == 0
+    glare = blocks[..., 1] >= _CLIPPED * full
+    usable = lit & ~opaque & ~glare
+    judged = usable if usable.any() else np.ones_like(usable)
+
+    green = cv2.medianBlur(np.ascontiguousarray(colour[..., 1]), 3).astype(np.float32) / count
+    texture = _texture(green, judged)
+    blue, glow, red = blocks[judged].mean(axis=0)
+    is_dark = white < _DARK * count
+    stain = _stain_contrast(blocks, judged)
+    reason = None
+    if texture.emits_light or (is_dark and glow > max(1.3 * red, 1.3 * blue, 8 * count)):
+        reason = Refusal.WRONG_STAIN
+    elif is_dark or lit.mean() < _LEAST_SHARE:
+        reason = Refusal.DARK
+    elif glare[lit].mean() > _MOST_GLARE:
+        reason = Refusal.SATURATED
+    elif not usable.any():
+        reason = Refusal.DARK
+    elif _is_monochrome(blocks[usable]):
+        # Without colour, fuchsin cannot be told from the counterstain.
+        reason = Refusal.WRONG_STAIN if texture.contrast > 1 else Refusal.EMPTY
+    doubt = None
+    if stain < _LEAST_STAIN:
+        doubt = Refusal.EMPTY
+    elif texture.focus < _LEAST_FOCUS:
+        doubt = Refusal.BLURRED
+    return Brightfield(lit, usable, texture.focus, reason, doubt)
+
+
+def _block_means(image: Floats) -> Floats:
+    height, width = (side // BLOCK_PX for side in image.shape[:2])
+    whole = image[: height * BLOCK_PX, : width * BLOCK_PX]
+    return np.asarray(cv2.resize(whole, (width, height), interpolation=cv2.INTER_AREA), np.float32)
+
+
+class _Texture(NamedTuple):
+    focus: float
+    contrast: float  # in the counts of an 8-bit camera
+    emits_light: bool
+
+
+def _texture(green: Floats, judged: Blocks) -> _Texture:
+    """Focus is fine detail against coarser detail where the ratio is best, as smears are thick."""
+    fine, middle, coarse = (cv2.GaussianBlur(green, (0, 0), sigma) for sigma in (0.8, 1.5, 2.8))
+    bands = fine - middle, middle - coarse
+    narrow, broad = (cv2.blur(_block_means(band * band), (2, 2))[judged] for band in bands)
+    noise = np.percentile(narrow, 5)
+    focus = np.sqrt(np.percentile((narrow - noise) / (broad + 2 * noise + 0.004), 99))
+    # Stain darkens its details; fluorescence lights them up.
+    third_moment = _block_means(bands[1] * bands[1] * bands[1])[judged].mean()
+    emits_light = third_moment > max(3 * broad.mean() ** 1.5, 0.01)
+    return _Texture(float(focus), float(np.sqrt(np.percentile(broad, 99))), bool(emits_light))
+
+
+def _stain_contrast(blocks: Floats, judged: Blocks) -> float:
+    """How far the more stained blocks differ in hue from their surroundings. Glass hardly does."""
+    hue = np.log((blocks[..., 2] + 1) / (blocks[..., 0] + 1))
+    return float(np.percentile(np.abs(hue - cv2.medianBlur(hue, 5))[judged], 95))
+
+
+def _is_monochrome(colours: Floats) -> bool:
+    """Whether all the variation is of one tint."""
+    _, second, first = np.linalg.eigvalsh(np.cov(colours.T, bias=True))
+    return bool(second <= _LEAST_COLOUR**2 * first)

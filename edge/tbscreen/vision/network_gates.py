@@ -1,0 +1,71 @@
+"""The two stains' quality gates, in the one form that the network detector asks for."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tbscreen.core.refusal import Refusal
+from tbscreen.vision.brightfield import BLOCK_PX, assess_brightfield
+from tbscreen.vision.candidates import Preprocessor
+from tbscreen.vision.cascade import outlined
+from tbscreen.vision.detector import Frame
+from tbscreen.vision.quality import assess_lighting, focus_of, refusal_of
+from tbscreen.vision.repeats import fingerprint
+from tbscreen.vision.segmentation import Spots
+
+_WIDEST_UM = 1.45
+
+
+@dataclass(frozen=True, slots=True)
+class Sight:
+    """What a gate makes of a frame before it is searched."""
+
+    reason: Refusal | None  # set when the frame is not worth searching
+    verdict: Callable[[int], Refusal | None]  # from the number of bacilli then found
+    focus: float
+    lit: NDArray[np.bool_]
+    usable: NDArray[np.bool_]
+    area_mm2: float
+    fingerprint: bytes
+
+
+class Gate(Protocol):
+    def inspect(self, frame: Frame, view: Frame) -> Sight:
+        """`view` is `frame` at the network's pixel size."""
+
+
+class BrightfieldGate:
+    def __init__(self, view_um_per_px: float) -> None:
+        self._block_mm2 = (BLOCK_PX * view_um_per_px) ** 2 / 1e6
+
+    def inspect(self, frame: Frame, view: Frame) -> Sight:
+        field = assess_brightfield(view)
+        area_mm2 = int(field.usable.sum()) * self._block_mm2
+        seen = b"" if field.reason else fingerprint(view[..., 1], field.lit)
+        return Sight(
+            field.reason, field.verdict, field.focus, field.lit, field.usable, area_mm2, seen
+        )
+
+
+class FluorescenceGate:
+    def __init__(self, um_per_px: float) -> None:
+        self._preprocessor = Preprocessor(um_per_px)
+
+    def inspect(self, frame: Frame, view: Frame) -> Sight:
+        survey = self._preprocessor.survey(frame)
+        lighting = assess_lighting(survey)
+        batches = [] if lighting.reason else [s for _, s in outlined(survey, lighting, False)]
+        measured = [(spots.peaks, spots.contrast, spots.widths_um) for spots in batches]
+        spots = Spots(*np.hstack([np.empty((3, 0), np.float32), *measured]))
+        return Sight(
+            lighting.reason,
+            lambda bacilli: refusal_of(lighting, spots, bacilli, _WIDEST_UM),
+            focus_of(lighting, spots),
+            lighting.lit,
+            lighting.usable,
+            lighting.area_mm2,
+            fingerprint(survey.overview, lighting.lit),
+        )

@@ -1,0 +1,1 @@
+"""Training a smear detector from boxes, and adapting one to a site from labelled slides."""

@@ -1,0 +1,211 @@
+"""Learning a site from slides known only as positive or negative."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+from msgspec import structs
+
+from tbscreen.bundle.archive import Bundle
+from tbscreen.bundle.manifest import SmearSettings
+from tbscreen.cli.output import with_progress
+from tbscreen.core.errors import BadInput, TbscreenError
+from tbscreen.core.grading import SCALES
+from tbscreen.core.sequential import Decision, SafeRule
+from tbscreen.vision.cascade import CascadeSettings
+from tbscreen.vision.detector import FieldAnalysis
+from tbscreen.vision.tally import tally
+from tbscreen_export.calibration import LEAST_SUBJECTS_PER_CLASS
+from tbscreen_export.cohorts import CountedSlide
+from tbscreen_export.learning.betas import cautious_fit
+from tbscreen_export.learning.cascade_learner import CascadeLearner
+from tbscreen_export.learning.learner import Learner, Model
+from tbscreen_export.learning.slides import Slide
+from tbscreen_export.network.recipe import Recipe
+
+FOLDS = 3
+LEAST_BACILLI = 30
+_SIMULATED_FIELDS = 60
+_BATCH = 16
+
+
+class NotBetter(TbscreenError):
+    code = "not-better"
+
+
+@dataclass(frozen=True, slots=True)
+class Reading:
+    """One detector's analyses of one slide, down to a low score."""
+
+    slide: Slide
+    fields: Sequence[FieldAnalysis]
+
+    def counted(self, min_score: float) -> CountedSlide:
+        tallies = [
+            tally(
+                replace(
+                    field, detections=tuple(d for d in field.detections if d.score >= min_score)
+                ),
+                self.slide.um_per_px,
+            )
+            for field in self.fields
+        ]
+        return CountedSlide(
+            self.slide.name, "positive" if self.slide.positive else "negative", tallies
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Performance:
+    min_score: float
+    false_alarms: int
+    false_alarms_per_mm2: float
+    # Detections on positive slides less false alarms: sensitivity times a density that is unknown
+    # but the same for both detectors.
+    bacilli_per_mm2: float
+    positives_called_negative: int
+    positives_called_positive: int
+    negatives_called_positive: int
+
+
+@dataclass(frozen=True, slots=True)
+class Adapted:
+    model: Model
+    smear: SmearSettings
+    old: Performance
+    new: Performance
+
+
+def learner_for(old: Bundle, checkpoints: Path, steps: int, seed: int) -> Learner:
+    if old.manifest.kind == "cascade":
+        return CascadeLearner(old.model_settings(CascadeSettings).colour, _SIMULATED_FIELDS, seed)
+    # Only networks need PyTorch.
+    from tbscreen_export.learning.network_learner import NetworkLearner
+
+    recipe = Recipe(steps=steps, batch=_BATCH, seed=seed)
+    return NetworkLearner(old.smear.stain, recipe, checkpoints, start=old)
+
+
+def adapt(old: Bundle, slides: Sequence[Slide], learner: Learner) -> Adapted:
+    """Every slide is read by a detector that never saw it; the one returned has seen them all."""
+    _require_enough([slide.positive for slide in slides], "")
+    readings = (
+        _study(old, slide, learner) for slide in with_progress(slides, "Mining", len(slides))
+    )
+    before = [reading for reading in readings if reading.fields]
+    _require_enough([reading.slide.positive for reading in before], " with usable fields")
+    old_performance = _performance(before, old.smear.min_score, old.smear.rule)
+    if old_performance.bacilli_per_mm2 * _area_mm2(before, True) < LEAST_BACILLI:
+        raise BadInput(
+            f"The positive slides show under {LEAST_BACILLI} more detections than negative ones "
+            "would. Check the labels and the pixel size, or add strongly positive slides."
+        )
+
+    after = []
+    for fold in range(FOLDS):
+        held_out = [reading.slide for reading in before[fold::FOLDS]]
+        trial = learner.fit({slide.name for slide in held_out}).on_trial(old.smear)
+        for slide in with_progress(held_out, f"Comparing {fold + 1} of {FOLDS}", len(held_out)):
+            after.append(Reading(slide, [seen for _, seen in slide.analysed(trial, quiet=True)]))
+    min_score = equally_sensitive_score(after, old_performance.bacilli_per_mm2)
+    subjects = [reading.counted(min_score).subject for reading in after]
+    smear = structs.replace(
+        old.smear,
+        um_per_px=float(np.median([slide.um_per_px for slide in slides])),
+        frame_px=None,
+        min_score=min_score,
+        calibration=cautious_fit(subjects, SCALES[old.smear.scale], "site"),
+    )
+    new_performance = _performance(after, min_score, smear.rule)
+    require_no_worse(old_performance, new_performance)
+    return Adapted(learner.fit(), smear, old_performance, new_performance)
+
+
+def equally_sensitive_score(readings: Sequence[Reading], bacilli_per_mm2: float) -> float:
+    """The highest threshold that finds as many bacilli, lowered a little if that costs nothing."""
+    scores, weights = [], []
+    for positive in (True, False):
+        area_mm2 = _area_mm2(readings, positive)
+        scores += (found := _scores(readings, positive))
+        weights += [(1 if positive else -1) / area_mm2 for _ in found]
+    order = np.argsort(scores)[::-1]
+    ranked, steps = np.array(scores)[order], np.array(weights)[order]
+    reached = np.flatnonzero(np.cumsum(steps) >= bacilli_per_mm2 * (1 - 1e-9))
+    if not len(reached):
+        raise _not_better("cannot find as many bacilli as the old one")
+    # Up to 2% more detections, short of the next false alarm, allow for the final refit.
+    spare = steps[reached[0] + 1 :][: reached[0] // 50]
+    return float(ranked[reached[0] + int(np.cumprod(spare > 0).sum())])
+
+
+def require_no_worse(old: Performance, new: Performance) -> None:
+    if new.false_alarms > old.false_alarms:
+        raise _not_better(
+            f"has {new.false_alarms} false alarms to {old.false_alarms} at equal sensitivity"
+        )
+    if new.positives_called_negative > old.positives_called_negative:
+        raise _not_better("calls more positive slides negative")
+    gained = new.positives_called_positive - old.positives_called_positive
+    if new.negatives_called_positive - old.negatives_called_positive > gained:
+        raise _not_better("decides fewer slides rightly")
+
+
+def _not_better(cause: str) -> NotBetter:
+    return NotBetter(
+        f"On held-out slides the new detector {cause}, so no bundle was written. "
+        "Add slides or reviewed crops, or refit only the betas with: tbscreen-export calibrate"
+    )
+
+
+def _require_enough(positives: Sequence[bool], condition: str) -> None:
+    if min(positives.count(True), positives.count(False)) < LEAST_SUBJECTS_PER_CLASS:
+        raise BadInput(
+            f"Adapting needs {LEAST_SUBJECTS_PER_CLASS} positive and {LEAST_SUBJECTS_PER_CLASS} "
+            f"negative slides{condition}, and has {positives.count(True)} and "
+            f"{positives.count(False)}. Give each a folder, and check the stain and pixel size."
+        )
+
+
+def _study(old: Bundle, slide: Slide, learner: Learner) -> Reading:
+    fields = []
+    for frame, seen in slide.analysed(old):
+        if slide.positive:
+            learner.add_positive(frame, slide.um_per_px, seen, old.smear.min_score, slide.name)
+        else:
+            learner.add_negative(frame, slide.um_per_px, seen, slide.name)
+        fields.append(replace(seen, usable_map=None))
+    return Reading(slide, fields)
+
+
+def _performance(readings: Sequence[Reading], min_score: float, rule: SafeRule) -> Performance:
+    found, false = (
+        sum(score >= min_score for score in _scores(readings, positive))
+        for positive in (True, False)
+    )
+    false_per_mm2 = false / _area_mm2(readings, False)
+    calls = [
+        (reading.slide.positive, rule.decision(rule.read(reading.counted(min_score).fields)))
+        for reading in readings
+    ]
+    return Performance(
+        min_score=min_score,
+        false_alarms=false,
+        false_alarms_per_mm2=false_per_mm2,
+        bacilli_per_mm2=found / _area_mm2(readings, True) - false_per_mm2,
+        positives_called_negative=calls.count((True, Decision.NEGATIVE)),
+        positives_called_positive=calls.count((True, Decision.POSITIVE)),
+        negatives_called_positive=calls.count((False, Decision.POSITIVE)),
+    )
+
+
+def _fields(readings: Sequence[Reading], positive: bool) -> list[FieldAnalysis]:
+    return [f for reading in readings if reading.slide.positive == positive for f in reading.fields]
+
+
+def _scores(readings: Sequence[Reading], positive: bool) -> list[float]:
+    return [d.score for field in _fields(readings, positive) for d in field.detections]
+
+
+def _area_mm2(readings: Sequence[Reading], positive: bool) -> float:
+    return sum(field.area_mm2 for field in _fields(readings, positive))

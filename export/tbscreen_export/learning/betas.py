@@ -1,0 +1,36 @@
+"""Betas for a detector that has just been trained or adapted."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from tbscreen.core.grading import Scale
+from tbscreen.core.posterior import Calibration, Origin, patches_in
+from tbscreen_export.calibration import LEAST_SUBJECTS_PER_CLASS, Subject, fit_cohort
+
+
+def cautious_fit(subjects: Sequence[Subject], scale: Scale, origin: Origin) -> Calibration:
+    """Fit a cohort with negative slides added that are each one detection dirtier than any seen.
+
+    A few clean slides cannot show that false alarms never happen.
+    """
+    negatives = [subject for subject in subjects if not subject.positive and subject.patches]
+    worst = max(negatives, key=lambda subject: (subject.hits + 1) / subject.patches)
+    extra = range(1, max(2, 1 + LEAST_SUBJECTS_PER_CLASS - len(negatives)))
+    dirtier = [Subject(False, worst.patches, worst.hits + more) for more in extra]
+    return fit_cohort([*subjects, *dirtier], scale, origin, shared_shape=True)
+
+
+def provisional_betas(
+    negatives: Sequence[Subject], sensitivity: float, scale: Scale, origin: Origin
+) -> Calibration:
+    """Without positive slides: the same false alarms, plus what would be found of 1+ to 3+."""
+    length = patches_in(scale.length_um2)
+    three_plus = scale.three_plus_above_per_field * scale.length_um2 / scale.field_um2
+    bacilli = np.geomspace(scale.one_plus_per_length, 5 * three_plus, 8)
+    positives = [
+        Subject(True, length, round(length * (1 - (1 - rate) * np.exp(-sensitivity * n / length))))
+        for rate in (subject.hits / subject.patches for subject in negatives)
+        for n in bacilli
+    ]
+    return cautious_fit([*negatives, *positives], scale, origin)

@@ -1,0 +1,101 @@
+"""Model cards for trained and adapted smear bundles."""
+
+from tbscreen.bundle.archive import Bundle
+from tbscreen.bundle.manifest import MODEL_CARD
+from tbscreen_export.learning.adaptation import FOLDS, Adapted
+from tbscreen_export.learning.training import Material, Trained
+from tbscreen_export.recalibration import describe
+
+_STAINS = {"auramine": "auramine-stained", "zn": "Ziehl-Neelsen"}
+_WARNING = "It is not an approved medical device: a person reviews every result."
+COMPARED = {
+    "min_score": "Threshold",
+    "false_alarms": "False alarms on negative slides",
+    "false_alarms_per_mm2": "The same, per mm²",
+    "bacilli_per_mm2": "Detections per mm² on positive slides, less false alarms",
+    "positives_called_positive": "Positive slides called positive",
+    "positives_called_negative": "Positive slides called negative",
+    "negatives_called_positive": "Negative slides called positive",
+}
+
+
+def training_card(name: str, material: Material, trained: Trained, about: str) -> str:
+    fields, measured = material.fields, trained.validation
+    if trained.saw_negatives:
+        source = "on held-out negative slides"
+    else:
+        source = (
+            "as detections that matched no box, because no negative slide was held out. Some of "
+            "those are unmarked bacilli, so the true rate on negative slides is unknown"
+        )
+    return f"""# {name}
+
+Finds acid-fast bacilli in {_STAINS[material.stain]} smears. {_WARNING}
+
+{trained.model.description}
+
+## Data
+
+{len(fields)} fields with {sum(len(field.boxes) for field in fields):,} boxes from \
+{len({field.group for field in fields})} slides or capture runs, at about \
+{trained.smear.um_per_px:g} µm a pixel, and {len(material.negatives)} negative slides.
+
+{about}
+
+## Validation
+
+The same recipe was first fitted without {len(trained.held_out)} of the slides or runs. On their \
+{measured.fields} fields and {measured.bacilli} boxes, which also set the threshold of \
+{trained.smear.min_score:.3f}:
+
+| AP50 | AP, centre in box | Sensitivity | Precision | False alarms per mm² |
+|---|---|---|---|---|
+| {measured.ap50:.3f} | {measured.ap_centre:.3f} | {measured.sensitivity:.3f} | \
+{measured.precision:.3f} | {measured.false_alarms_per_mm2:.3g} |
+
+False alarms were counted {source}.
+
+## Betas
+
+These are provisional. The negative beta is fitted to those false alarms, slide by slide. The \
+positive one adds what the measured sensitivity would find on slides from 1+ to 3+. Refit both to \
+real slides with `tbscreen-export calibrate`.
+
+{describe(trained.smear.calibration)}
+"""
+
+
+def comparison(adapted: Adapted) -> list[tuple[str, str, str]]:
+    return [
+        (title, *(f"{getattr(side, key):.4g}" for side in (adapted.old, adapted.new)))  # type: ignore[misc]
+        for key, title in COMPARED.items()
+    ]
+
+
+def adaptation_card(name: str, old: Bundle, adapted: Adapted, slides: int, crops: int) -> str:
+    table = "\n".join(f"| {' | '.join(row)} |" for row in comparison(adapted))
+    earlier = old.file(MODEL_CARD).decode(errors="replace").splitlines()
+    quoted = "\n".join(f"> {line}".rstrip() for line in earlier)
+    return f"""# {name}
+
+The bundle {old.name} ({old.sha256[:12]}), adapted to one site from {slides} slides known only as \
+positive or negative and {crops} reviewed crops. The bacilli of those slides are model-labelled.
+{_WARNING}
+
+{adapted.model.description}
+
+## Old against new
+
+The slides were split {FOLDS} ways, and each was read by a detector trained without it. The new \
+threshold and betas come from these same readings, so the new slide decisions are optimistic.
+
+| | Old | New |
+|---|---|---|
+{table}
+
+{describe(adapted.smear.calibration)}
+
+## The card of {old.name}
+
+{quoted}
+"""

@@ -1,0 +1,140 @@
+"""Teaching the convolutional network."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import msgspec
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+
+from tbscreen.bundle.archive import Bundle
+from tbscreen.bundle.manifest import Stain
+from tbscreen.bundle.models import model_files
+from tbscreen.cli.output import with_progress
+from tbscreen.core.errors import BadInput
+from tbscreen.vision.crops import CROP_PX, CROP_UM_PER_PX
+from tbscreen.vision.detector import FieldAnalysis, Frame
+from tbscreen.vision.network import NETWORK_MODEL, NetworkSettings
+from tbscreen.vision.network_view import expose, rescale
+from tbscreen_export.learning.learner import REVIEWED, Model
+from tbscreen_export.network.fit import fine_tuning, fit, fit_with_teacher
+from tbscreen_export.network.model import Network
+from tbscreen_export.network.onnx_graph import from_onnx, to_onnx
+from tbscreen_export.network.recipe import Recipe, TrainingField
+
+VIEW_UM_PER_PX: dict[Stain, float] = {"zn": 0.24, "auramine": 0.3}
+_TILE_PX = 144
+_TILES_PER_FIELD = 4
+_TILES_PER_SLIDE = 400
+_REVIEWED_BOX = CROP_PX / 2 + np.array([-8, -8, 8, 8])
+_REVIEWED_BORDER_PX = 24
+_TOLERANCE = 0.1  # on logits that span 15, from weights stored in half precision
+
+
+class NetworkLearner:
+    """`start` is a bundle to fine-tune. `distil` first trains a larger network to learn from."""
+
+    def __init__(
+        self,
+        stain: Stain,
+        recipe: Recipe,
+        checkpoints: Path,
+        start: Bundle | None = None,
+        distil: bool = False,
+    ) -> None:
+        self._stain, self._checkpoints, self._distil = stain, checkpoints, distil
+        self._recipe = recipe if stain == "zn" else replace(recipe, clump_share=0)
+        self._settings = NetworkSettings(um_per_px=VIEW_UM_PER_PX[stain])
+        self._start_bundle, self._start = start, None
+        if start:
+            if (start.manifest.kind, start.smear.stain) != ("network", stain):
+                raise BadInput(
+                    f"{start.name} is not a network for {stain}. Start from one that is."
+                )
+            self._settings = start.model_settings(NetworkSettings)
+            self._start = from_onnx(start.file(NETWORK_MODEL))
+            self._recipe = fine_tuning(self._recipe)
+        self._random = np.random.default_rng(recipe.seed)
+        self._fields: list[TrainingField] = []
+        self._tiles: dict[str, list[TrainingField]] = {}
+
+    def add_boxed(self, frame: Frame, um_per_px: float, boxes: ArrayLike, group: str) -> None:
+        self._fields.append(self._field(frame, um_per_px, boxes, group))
+
+    def add_negative(self, frame: Frame, um_per_px: float, seen: FieldAnalysis, group: str) -> None:
+        field = self._field(frame, um_per_px, [d.box for d in seen.detections], group)
+        self._keep(group, (replace(tile, boxes=tile.boxes[:0]) for tile in self._cut(field)))
+
+    def add_positive(
+        self, frame: Frame, um_per_px: float, seen: FieldAnalysis, min_score: float, group: str
+    ) -> None:
+        boxes = [d.box for d in seen.detections if d.score >= min_score]
+        if boxes:
+            field = replace(self._field(frame, um_per_px, boxes, group), guessed=True)
+            self._keep(group, self._cut(field))
+
+    def add_reviewed(self, crop: Frame, is_bacillus: bool) -> None:
+        if self._stain == "zn" and crop.ndim == 2:
+            raise BadInput("A reviewed crop is grey. Give only crops of Ziehl-Neelsen slides.")
+        field = self._field(crop, CROP_UM_PER_PX, [_REVIEWED_BOX] * is_bacillus, REVIEWED)
+        self._fields.append(replace(field, unjudged_px=_REVIEWED_BORDER_PX))
+
+    def fit(self, left_out: Collection[str] = ()) -> Model:
+        tiles = (tile for tiles in self._tiles.values() for tile in tiles)
+        fields = [field for field in (*self._fields, *tiles) if field.group not in left_out]
+        if not any(len(field.boxes) for field in fields):
+            raise BadInput("Too few slides have bacilli to hold some out. Add positive slides.")
+        progress = partial(with_progress, title="Training")
+        recipe, start = self._recipe, self._start
+        if self._distil:
+            network = fit_with_teacher(fields, recipe, self._checkpoints, progress)
+        else:
+            teacher = start if any(field.guessed for field in fields) else None
+            network = fit(fields, recipe, self._checkpoints, progress, teacher=teacher, start=start)
+        origin = "from random weights"
+        if self._start_bundle:
+            origin = f"from the weights of bundle {self._start_bundle.sha256[:12]}"
+        description = (
+            f"A fully convolutional network of {sum(p.numel() for p in network.parameters()):,} "
+            f"weights that reads {self._settings.um_per_px} µm pixels. It was trained {origin} for "
+            f"{recipe.steps:,} steps of {recipe.batch} crops, with seed {recipe.seed}"
+            f"{', partly on the outputs of a larger one' * self._distil}."
+        )
+        return Model("network", msgspec.to_builtins(self._settings), _files(network), description)
+
+    def _field(self, frame: Frame, um_per_px: float, boxes: ArrayLike, group: str) -> TrainingField:
+        view = rescale(frame, um_per_px, self._settings.um_per_px)
+        scaled = np.asarray(boxes, np.float32).reshape(-1, 4) / view.to_frame
+        return TrainingField(expose(view.pixels, self._stain), scaled, group)
+
+    def _cut(self, field: TrainingField) -> Iterator[TrainingField]:
+        """Tiles round the best detections, and one anywhere."""
+        size = np.array(field.pixels.shape[1::-1])
+        centres = (field.boxes[:, :2] + field.boxes[:, 2:]) / 2
+        for centre in [*centres[:_TILES_PER_FIELD], self._random.random(2) * size]:
+            corner = np.minimum(centre - _TILE_PX / 2, size - _TILE_PX).clip(0).astype(int)
+            x, y = corner
+            inside = ((centres >= corner) & (centres < corner + _TILE_PX)).all(axis=1)
+            yield replace(
+                field,
+                pixels=field.pixels[y : y + _TILE_PX, x : x + _TILE_PX].copy(),
+                boxes=field.boxes[inside] - np.tile(corner, 2).astype(np.float32),
+            )
+
+    def _keep(self, group: str, tiles: Iterator[TrainingField]) -> None:
+        kept = self._tiles.setdefault(group, [])
+        kept += tiles
+        while len(kept) > _TILES_PER_SLIDE:
+            kept.pop(self._random.integers(len(kept)))
+
+
+def _files(network: Network) -> dict[str, bytes]:
+    """The reference outputs come from PyTorch, so loading also checks the export."""
+    pixels = np.random.default_rng(0).normal(150, 3, (1, network.bands, 32, 32)).astype(np.float32)
+    pixels[0, network.bands // 2, 15:17, 10:22] *= 0.8 if network.bands == 3 else 1.6
+    with torch.no_grad():
+        grid = network(torch.from_numpy(pixels)).contiguous().numpy()
+    return model_files(NETWORK_MODEL, to_onnx(network), pixels, grid, _TOLERANCE)

@@ -1,0 +1,1 @@
+"""The convolutional detector: training with PyTorch, and export to ONNX."""
