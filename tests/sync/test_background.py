@@ -1,6 +1,8 @@
 import itertools
 import random
 
+import pytest
+
 from tbscreen.station import background_sync, syncing
 from tbscreen.station.background_sync import BackgroundSync, Schedule
 from tbscreen_lab import tables

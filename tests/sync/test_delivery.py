@@ -1,4 +1,5 @@
 import random
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from datetime import UTC, datetime
 
@@ -10,7 +11,7 @@ from tbscreen.core.sequential import Decision
 from tbscreen.sync.backlog import Backlog, waiting_subjects
 from tbscreen.sync.envelope import unseal
 from tbscreen.sync.errors import LinkDown
-from tbscreen.sync.wire import Push
+from tbscreen.sync.wire import Holdings, Push
 from tbscreen_lab import tables
 from tbscreen_lab.derive import decode_result
 from tbscreen_lab.supervision_tables import results
@@ -203,3 +204,16 @@ def test_the_lab_learns_how_wrong_a_stations_clock_is(lab, station, monkeypatch)
     monkeypatch.setattr("tbscreen.sync.outbox.time", Clock)
     station.sync()
     assert lab.rows(tables.stations)[0].clock_ahead_s == pytest.approx(-86_400, abs=60)
+
+
+def test_the_same_push_reaching_several_workers_at_once_is_stored_once(lab, station):
+    backup = lab.back_up()
+    add_slide(station.store, 1, picture(1))
+    station.sync(link := DirectLink(lab.desk))
+    lab.restore(backup)
+    with ThreadPoolExecutor(4) as workers:
+        for request in link.requests:
+            answers = workers.map(lab.desk.answer, [request] * 4)
+            key = station.ledger.enrolment().key
+            assert not any(unseal(one, key, Holdings, request)[1].refused for one in answers)
+    lab.assert_holds_exactly("Gulu", station)

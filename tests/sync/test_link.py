@@ -128,3 +128,8 @@ def test_a_page_that_is_not_a_lab_is_named_as_such(answer):
         pytest.raises(BadAddress, match="not a lab"),
     ):
         link.hello()
+
+
+def test_a_mistyped_folder_does_not_become_a_station(tmp_path):
+    assert "not enrolled" in refusal(tbscreen, "sync", "--data", tmp_path / "typo")
+    assert not (tmp_path / "typo").exists()

@@ -74,6 +74,17 @@ def test_turning_sharing_off_erases_the_labs_copy_and_a_late_stick_cannot_undo_i
     assert b"Carol" not in everything_sent(lab, station)
 
 
+def test_restoring_a_backup_does_not_quietly_turn_sharing_back_on(lab, station):
+    names.set_sharing(station.store, True, "Supervisor")
+    restored = lab.new_station(copy_of=station)
+    names.set_sharing(station.store, False, "Supervisor")
+    station.sync()
+    save(restored, AMINA)
+    restored.sync()
+    assert not names.is_sharing(restored.store)
+    assert b"Amina" not in everything_sent(lab, restored)
+
+
 def test_enrolling_with_another_lab_turns_sharing_off(station, tmp_path):
     names.set_sharing(station.store, True, "Supervisor")
     save(station, AMINA)

@@ -19,6 +19,7 @@ LONGEST_RETRY_S = 120  # a link may last only minutes, and trying without one co
 # A connection costs kilobytes, so on a busy day more and more records wait to share one.
 FIRST_GATHER_S, LONGEST_GATHER_S = 5, 600
 IDLE_S = 1800
+RETRY_REFUSED_S = 6 * 3600  # the lab may have been updated since
 
 # A refusal by the lab costs airtime each time, and needs a person to end it.
 _NEEDS_A_PERSON = {"revoked", "bad-code", "wrong-recipient", "already-enrolled"}
@@ -65,6 +66,8 @@ class BackgroundSync:
         self._stopping = threading.Event()
         self._enrolment: Enrolment | None = None
         self._synced_head = ""
+        self._retry_refused_at = 0.0
+        self._logged = ""
         self._thread = threading.Thread(target=self._run, name="sync", daemon=True)
         self.busy = False
 
@@ -90,7 +93,8 @@ class BackgroundSync:
             try:
                 self._sync_if_due(asked)
             except Exception as error:  # whatever went wrong, later results must still be sent
-                if not isinstance(error, SyncError):
+                if not isinstance(error, SyncError) and str(error) != self._logged:
+                    self._logged = str(error)
                     _log.error("Sync: %s", error, exc_info=not isinstance(error, TbscreenError))
                 self._schedule.failed(time.monotonic(), getattr(error, "code", ""))
             self.busy = self._asked.is_set()
@@ -109,7 +113,9 @@ class BackgroundSync:
         news = head != self._synced_head
         if asked or self._schedule.is_due(time.monotonic(), news):
             self.busy = True
-            backlog = sync_over_link(self._home, retry_refused=asked, pause=self._stopping.wait)
+            if retry := asked or time.monotonic() >= self._retry_refused_at:
+                self._retry_refused_at = time.monotonic() + RETRY_REFUSED_S
+            backlog = sync_over_link(self._home, retry_refused=retry, pause=self._stopping.wait)
             self._synced_head = head
             if backlog.waiting or backlog.pictures_waiting:
                 self._schedule.failed(time.monotonic(), "")

@@ -8,11 +8,12 @@ from pathlib import Path
 
 from tbscreen.core.durable import durable_file
 from tbscreen.station.home import Home
+from tbscreen.store.database import Store
 from tbscreen.sync import client, usb
 from tbscreen.sync.backlog import Backlog, backlog_of
 from tbscreen.sync.downloads import Downloads
 from tbscreen.sync.enrolling import plain_code
-from tbscreen.sync.errors import SyncError
+from tbscreen.sync.errors import NotEnrolled, SyncError
 from tbscreen.sync.ledger import Enrolment, Ledger
 from tbscreen.sync.wire import Offer
 
@@ -47,7 +48,7 @@ def sync_over_link(
 ) -> Backlog:
     from tbscreen.sync.link import HttpLink
 
-    with home.open_store() as store:
+    with _existing_store(home) as store:
         ledger = Ledger(store)
         enrolment = ledger.require_enrolment()
         if not enrolment.url:
@@ -60,7 +61,7 @@ def sync_over_link(
 
 def sync_by_usb(home: Home, folder: Path) -> Backlog:
     """Read this station's receipts if the stick has them, then write all that is unconfirmed."""
-    with home.open_store() as store:
+    with _existing_store(home) as store:
         ledger = Ledger(store)
         # Named by the key, so that stations can share a stick and the name tells a finder nothing.
         stem = f"tbscreen-{bytes(ledger.require_enrolment().key.verify_key).hex()[:12]}"
@@ -73,6 +74,12 @@ def sync_by_usb(home: Home, folder: Path) -> Backlog:
             with durable_file(folder / f"{stem}{usb.RECORDS_SUFFIX}") as file:
                 usb.write_records(ledger, downloads_of(home), file)
         return backlog_of(ledger)
+
+
+def _existing_store(home: Home) -> Store:
+    if not home.store_path.exists():  # a mistyped folder must not become a new station
+        raise NotEnrolled
+    return home.open_store()
 
 
 def offered_bundles(home: Home, ledger: Ledger) -> list[Offered]:

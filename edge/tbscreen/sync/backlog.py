@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 from tbscreen.sync.ledger import Comparison, Ledger
-from tbscreen.sync.outbox import HAS_PICTURES
 from tbscreen.sync.wire import RECORD
 
 
@@ -28,7 +27,7 @@ def backlog_of(ledger: Ledger, known: Comparison | None = None) -> Backlog:
     missing = list(known.missing(head))
     refusals = ledger.refusals()
     count_pictures = (
-        f"SELECT count(*) FROM records WHERE seq BETWEEN ? AND ? AND {HAS_PICTURES} "
+        "SELECT count(*) FROM pictured_records WHERE seq BETWEEN ? AND ? "
         "AND seq NOT IN (SELECT seq FROM sync_refusals)"
     )
     unlisted = [(held.wanted[-1].seq + 1, held.last.seq) for held in known.held if held.wants_more]

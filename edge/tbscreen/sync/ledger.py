@@ -10,6 +10,7 @@ from nacl.signing import SigningKey, VerifyKey
 from tbscreen.store.database import Store
 from tbscreen.sync.errors import NotEnrolled
 from tbscreen.sync.feedback import Feedback
+from tbscreen.sync.names import set_sharing
 from tbscreen.sync.wire import NO_RECORD, SHORT_HASH, Held, Holdings, Mark, Message, Offer
 
 Value = TypeVar("Value")
@@ -106,7 +107,7 @@ class Ledger:
         # Two stretches that start together are one run, of which the longer says more.
         longest = {held.first: held for held in sorted(own, key=lambda held: held.last.seq)}
         with self.store.transaction():
-            messages = holdings.messages
+            before, messages = self.comparison(), holdings.messages
             self._keep(messages)
             for refusal in holdings.refused if self.is_own(holdings.head) else ():
                 self.refuse(refusal.seq, refusal.place, refusal.reason)
@@ -115,11 +116,14 @@ class Ledger:
                 held=list(longest.values()),
                 diverged=holdings.forked or len(own) < len(holdings.held),
                 offers=holdings.offers,
-                last_message=messages[-1].name if messages else self.comparison().last_message,
+                last_message=messages[-1].name if messages else before.last_message,
                 at=datetime.now().astimezone().isoformat(timespec="seconds"),
                 by=by,
             )
             self.write("comparison", comparison)
+            if comparison.diverged and not before.diverged:
+                # The backup may predate a supervisor's decision to stop sharing.
+                set_sharing(self.store, False, "")
         return comparison
 
     def refusals(self) -> dict[tuple[int, int], str]:

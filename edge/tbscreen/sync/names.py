@@ -10,6 +10,7 @@ from typing import Annotated, ClassVar
 import msgspec
 
 from tbscreen.store.database import Store
+from tbscreen.sync.wire import MAX_ITEMS
 
 _SUBJECT = "name sharing"
 _PATIENTS_PER_RECORD = 50
@@ -41,7 +42,8 @@ class Person(msgspec.Struct, frozen=True):
     phone: _Text
 
 
-Details = dict[PatientCode, Person | None]  # None erases
+# None erases.
+Details = Annotated[dict[PatientCode, Person | None], msgspec.Meta(max_length=MAX_ITEMS)]
 
 
 def is_sharing(store: Store) -> bool:

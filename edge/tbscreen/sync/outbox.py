@@ -29,9 +29,6 @@ from tbscreen.sync.wire import (
 _RECORDS_SHRINK_BY = 4  # about what compression does to them
 _PAGE = 200
 _LADDER_STEPS = 31
-# Sorted keys put the attachments second, so most records are passed over without being parsed.
-HAS_PICTURES = f"""(kind = '{names.PatientsShared.kind}'
-    OR instr(substr(content, 1, 80), CAST('"attachments":["' AS BLOB)))"""
 
 
 @dataclass(frozen=True, slots=True)
@@ -144,7 +141,7 @@ class Outbox:
             stretches += [(first, last, []) for first, last in known.missing(self._last_record)]
         for first, last, listed in sorted(stretches, key=lambda stretch: stretch[1]):
             yield from listed
-            rows = self._rows(max(first, self._next_piece.seq), last, f"AND {HAS_PICTURES}")
+            rows = self._rows(max(first, self._next_piece.seq), last, "pictured_records")
             for seq, name, _, content in rows:
                 if digest(content) == name:
                     record = decode_record(content)
@@ -171,11 +168,13 @@ class Outbox:
         self._refuse(want.seq, want.place, "damaged")
         return None
 
-    def _rows(self, first: int, last: int, only: str = "") -> Iterator[tuple[int, str, str, bytes]]:
+    def _rows(
+        self, first: int, last: int, table: str = "records"
+    ) -> Iterator[tuple[int, str, str, bytes]]:
         """Read a page at a time, since an open cursor would block the technician's writes."""
         query = (
-            "SELECT seq, hash, subject, content FROM records "
-            f"WHERE seq BETWEEN ? AND ? {only} ORDER BY seq LIMIT {_PAGE}"
+            f"SELECT seq, hash, subject, content FROM {table} "
+            f"WHERE seq BETWEEN ? AND ? ORDER BY seq LIMIT {_PAGE}"
         )
         while rows := self._store.db.execute(query, (first, last)).fetchall():
             yield from rows

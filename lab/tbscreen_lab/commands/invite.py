@@ -2,14 +2,17 @@ from pathlib import Path
 
 import click
 
-from tbscreen.cli.options import PATH, json_option, wants_json
+from tbscreen.cli.options import json_option, wants_json
 from tbscreen_lab.options import db_option, opened
 
 
 @click.command()
 @click.argument("name")
 @click.option(
-    "--usb", type=PATH, metavar="DIR", help="Also write a file there, for a station with no link."
+    "--usb",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    metavar="DIR",
+    help="Also write a file there, for a station with no link.",
 )
 @db_option
 @json_option

@@ -76,7 +76,7 @@ def publish(
 ) -> Bundle:
     """Offer a signed bundle to these stations, or to all, in place of the last of its role."""
     bundle, file_hash = unpack_bundle(content, source), digest(content)
-    targets = [station_named(connection, name) for name in station_names] or [None]
+    targets: list[int | None] = [station_named(connection, name) for name in station_names]
     if not connection.scalar(sa.select(sa.exists().where(bundle_pieces.c.file_hash == file_hash))):
         pieces = [
             {"file_hash": file_hash, "start": at, "content": content[at : at + _PIECE_BYTES]}
@@ -91,7 +91,9 @@ def publish(
         "size": len(content),
         "published_at": now(),
     }
-    connection.execute(bundle_offers.insert(), [{**offer, "station_id": one} for one in targets])
+    connection.execute(
+        bundle_offers.insert(), [{**offer, "station_id": one} for one in targets or [None]]
+    )
     return bundle
 
 

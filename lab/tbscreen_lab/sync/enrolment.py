@@ -124,7 +124,8 @@ def _use_code(connection: sa.Connection, code: str) -> int | None:
     claim = invitations.delete().where(
         invitations.c.code_hash == digest(code.encode()), invitations.c.expires_at > now()
     )
-    return connection.scalar(claim.returning(invitations.c.station_id))
+    station: int | None = connection.scalar(claim.returning(invitations.c.station_id))
+    return station
 
 
 def _certifying(sender: VerifyKey) -> bytes:

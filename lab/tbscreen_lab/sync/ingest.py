@@ -28,13 +28,11 @@ MAX_NESTING = 16
 MAX_LABEL_CHARACTERS = 200
 
 _log = logging.getLogger(__name__)
-_UNUSABLE = (ValueError, LookupError, TypeError, ArithmeticError, sa.exc.DataError)
-_AT_NUMBERS = sa.select(
+_PLACES = sa.select(
     records.c.seq, records.c.hash, records.c.store, records.c.run, records.c.run_start
-).where(
-    records.c.station_id == sa.bindparam("station"),
-    records.c.seq.in_(sa.bindparam("numbers", expanding=True)),
-)
+).where(records.c.station_id == sa.bindparam("station"))
+_AT_NUMBERS = _PLACES.where(records.c.seq.in_(sa.bindparam("numbers", expanding=True)))
+_BETWEEN = _PLACES.where(records.c.seq.between(sa.bindparam("first"), sa.bindparam("last")))
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,7 +57,11 @@ def placed_at(
 ) -> defaultdict[int, list[Placed]]:
     """The records with these numbers. After a fork, a number has more than one."""
     found = defaultdict(list)
-    rows = connection.execute(_AT_NUMBERS, {"station": station_id, "numbers": list(numbers)})
+    first, last = min(numbers), max(numbers)
+    if last - first < len(numbers):  # the usual case, and much the cheaper query
+        rows = connection.execute(_BETWEEN, {"station": station_id, "first": first, "last": last})
+    else:
+        rows = connection.execute(_AT_NUMBERS, {"station": station_id, "numbers": list(numbers)})
     for seq, name, row_store, run, run_start in rows.all():
         if row_store == store:
             found[seq].append(Placed(seq, name, run, run_start))
@@ -84,7 +86,9 @@ def store_records(
         try:
             with connection.begin_nested():
                 now_held, added = _store(connection, station_id, store, batch)
-        except _UNUSABLE as error:
+        except sa.exc.OperationalError:
+            raise
+        except Exception as error:  # halve the batch until the record at fault stands alone
             if half := len(batch) // 2:
                 batches += [batch[half:], batch[:half]]
             else:

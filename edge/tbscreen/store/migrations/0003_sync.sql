@@ -19,6 +19,12 @@ CREATE TABLE lab_messages (
     opened INTEGER NOT NULL DEFAULT 0
 ) STRICT;
 
+-- Records that something follows to the lab. Keys are sorted, so the attachments come second.
+CREATE INDEX pictured ON records (seq)
+WHERE kind = 'patients-shared' OR instr(CAST(substr(content, 1, 80) AS TEXT), '"attachments":["');
+CREATE VIEW pictured_records AS SELECT * FROM records INDEXED BY pictured
+WHERE kind = 'patients-shared' OR instr(CAST(substr(content, 1, 80) AS TEXT), '"attachments":["');
+
 CREATE VIEW sharing_names AS
 SELECT CAST(content AS TEXT) ->> '$.body.on' AS is_on FROM records
 WHERE kind = 'name-sharing' ORDER BY seq DESC LIMIT 1;
