@@ -48,7 +48,7 @@ class Hand(SimulatedMicroscope):
         self.place(Position(*stops[0], self.focus_at(*stops[0])))
 
     def look(self, *, fresh=False):
-        if not self.is_moving():
+        if self.position() == self._target:
             self._resting -= 1
         if self._resting < 0:
             stop = next(self._left, None)

@@ -12,7 +12,7 @@ from tbscreen.devices.profile import CameraSettings
 
 SIZE = (1280, 960)
 SETTINGS = CameraSettings(size=SIZE, exposure_us=20_000, gain=2)
-LEFT_BGR, RIGHT_BGR = (30, 90, 200), (180, 120, 40)
+LEFT_BGR, RIGHT_BGR = (30, 90, 200), (3, 12, 6)  # the second is as dim as a smear's background
 
 
 def scene(size=SIZE):
@@ -80,7 +80,9 @@ class Picamera2:
         shape = self.camera_configuration()[stream]
         picture = scene(shape["size"])
         if shape["format"] == "YUV420":
-            return cv2.cvtColor(picture, cv2.COLOR_BGR2YUV_I420)
+            luma, red, blue = cv2.split(cv2.cvtColor(picture, cv2.COLOR_BGR2YCrCb))
+            planes = [luma, blue[::2, ::2], red[::2, ::2]]
+            return np.concatenate(planes, axis=None).reshape(-1, luma.shape[1])
         return picture if shape["format"] == "RGB888" else picture[..., ::-1]
 
 

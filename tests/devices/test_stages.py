@@ -53,6 +53,7 @@ def rig(request, stack, connect):
     """A stage, how to pass the time while it moves, and where it truly is."""
     if request.param is None:
         sim = simulated.SimulatedMicroscope(Smear(1), Optics(320, 240))
+        sim.um_per_s = 2000
         return Stage(sim, StageSettings(settle_s=0)), sim.look, sim.position
     firmware = stack.enter_context(closing(request.param()))
     firmware.move_s = 0.3
@@ -103,6 +104,12 @@ def test_a_faulty_controller_is_reported(firmware, connect, fault, words):
     setattr(firmware, fault, True)
     with pytest.raises(StageError, match=words):
         stage.move_to(Position(700, 0, 0), wait)
+
+
+def test_a_stage_found_outside_its_travel_is_not_driven_back_into_it(firmware, connect):
+    with pytest.raises(StageError, match="outside its travel"):
+        connect(firmware, lowest_um=(-9, -9, 900), highest_um=(9, 9, 1000))
+    assert not firmware.visited
 
 
 def test_a_pulled_cable_is_reported(firmware, connect):

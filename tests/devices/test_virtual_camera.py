@@ -52,6 +52,5 @@ def test_the_real_picamera2_captures_times_out_and_recovers_on_a_virtual_camera(
     report = json.loads(ran.stdout)
     assert report["first"] == report["again"]
     assert report["first"]["shapes"] == [[480, 640, 3]] * 2
-    # The virtual camera gives full-range NV12, which reads as slightly more contrast.
-    assert np.abs(np.array(report["first"]["colours"]) - [LEFT_BGR, RIGHT_BGR] * 2).max() < 20
+    assert np.abs(np.array(report["first"]["colours"]) - [LEFT_BGR, RIGHT_BGR] * 2).max() <= 3
     assert "stopped sending pictures" in report["stall"]

@@ -1,7 +1,8 @@
 import re
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import pytest
+from playwright.sync_api import TimeoutError as BrowserTimeout
 from playwright.sync_api import expect
 
 from tbscreen.core import grading
@@ -75,7 +76,7 @@ def stored_scans(home):
 def test_a_scan_sweeps_beeps_yields_to_a_finger_and_ends_at_the_review(
     page, home, specimen, monkeypatch
 ):
-    short = grading.Scale("who-fm-200x", 785_000, 1_000_000, 5, 50, 25, 250, (1, 1, 1))
+    short = grading.Scale("who-fm-200x", 785_000, 1_500_000, 5, 50, 25, 250, (1, 1, 1))
     monkeypatch.setitem(grading.SCALES, short.name, short)
     monkeypatch.setattr("tbscreen.core.sequential.MOST_LENGTHS", 1)
     page.goto(f"/specimens/{specimen}")
@@ -88,16 +89,24 @@ def test_a_scan_sweeps_beeps_yields_to_a_finger_and_ends_at_the_review(
     rig.check_screen(page)
 
     beeps = page.evaluate("beeps")
-    page.mouse.move(60, 90)
-    page.mouse.down()
-    page.mouse.move(380, 300, steps=3)
-    page.mouse.up()
-    page.wait_for_function(f"() => beeps > {beeps}")
+    for _drag in range(8):  # the gate refuses some fields this small
+        page.mouse.move(200, 90)
+        page.mouse.down()
+        page.mouse.move(200, 390, steps=3)
+        page.mouse.up()
+        with suppress(BrowserTimeout):
+            page.wait_for_function(f"() => beeps > {beeps}", timeout=4000)
+            break
+    assert page.evaluate("beeps") > beeps
 
     page.locator("[data-action=pause]").tap()
     expect(hint).to_contain_text("The light is off", timeout=SLOW_MS)
     page.locator("[data-action=resume]").tap()
-    page.wait_for_url(re.compile("/review"))
+    expect(hint).to_contain_text("Sweeping", timeout=SLOW_MS)
+    page.reload()
+    expect(hint).to_contain_text("The light is off", timeout=5000)
+    page.locator("[data-action=resume]").tap()
+    page.wait_for_url(re.compile("/(review|release)/"))
     (scan,) = stored_scans(home)
     assert scan.finished
     assert scan.result.evidence.area_mm2 >= 0.785

@@ -8,6 +8,7 @@ import math
 from typing import Any
 
 import cv2
+import numpy as np
 
 from tbscreen.core.records import digest
 from tbscreen.devices.camera import PREVIEW_WIDTH
@@ -26,7 +27,6 @@ _WAIT_S = 3.0
 _MOST_DROPPED = 12  # controls take a few frames to reach the sensor
 _SHORTEST_FRAME_US = 33_333
 _LINE_US = 40  # exposure comes in whole sensor lines
-_TO_BGR = {"YUV420": cv2.COLOR_YUV2BGR_I420, "NV12": cv2.COLOR_YUV2BGR_NV12}
 
 
 class PiCamera:
@@ -130,12 +130,24 @@ class PiCamera:
         array: Frame = self._request.make_array(stream)
         if shape["format"] == "RGB888":
             return array
-        return cv2.cvtColor(array, _TO_BGR[shape["format"]])[:, : shape["size"][0]]
+        width, height = shape["size"]
+        return _bgr_of(array, height, planar=shape["format"] == "YUV420")[:, :width]
 
     def _release(self) -> None:
         if self._request is not None:
             self._request.release()
             self._request = None
+
+
+def _bgr_of(yuv: Frame, height: int, *, planar: bool) -> Frame:
+    """From full-range YUV420 or NV12. OpenCV's own conversions turn all below 16 to black."""
+    luma, chroma = yuv[:height], yuv[height:]
+    if planar:
+        blue, red = chroma.reshape(2, height // 2, -1)
+    else:
+        blue, red = chroma[:, ::2], chroma[:, 1::2]
+    colours = cv2.resize(np.dstack([red, blue]), luma.shape[::-1], interpolation=cv2.INTER_NEAREST)
+    return cv2.cvtColor(cv2.merge([luma, colours]), cv2.COLOR_YCrCb2BGR)
 
 
 def _fixed_tuning(picamera2: Any, settings: CameraSettings) -> dict[str, Any]:

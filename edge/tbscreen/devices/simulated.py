@@ -20,12 +20,13 @@ POSITIVE_SLIDE = f"{SIMULATED} positive slide"
 STAGE = StageSettings(
     lowest_um=(-14_000, -9000, -60),
     highest_um=(14_000, 9000, 60),
-    um_per_s=4000,
+    um_per_s=7000,
     settle_s=0,
     row_um=6000,
 )
 _TILT = (0.5e-3, -0.8e-3)  # how far the plane of focus rises per µm along x and y
 _INTERVAL_S = 1 / 20
+_RINGING_FRAMES = 2  # the motors report a long move as ended this much later
 _SHUTTER_SHARE = 0.75  # of the time between frames
 
 
@@ -41,7 +42,7 @@ class SimulatedMicroscope:
         self.lit = False
         self.um_per_s = STAGE.um_per_s
         self._due = 0.0
-        self._shots = 0
+        self._shots = self._ringing = 0
         self._position = self._target = Position(0, 0, 0)
 
     @property
@@ -79,11 +80,14 @@ class SimulatedMicroscope:
 
     def start_move(self, target: Position) -> None:
         self._target = target
+        is_long = math.dist(self._position, target) > self.optics.field_um[1]
+        self._ringing = _RINGING_FRAMES * is_long
 
     def is_moving(self) -> bool:
-        return self._position != self._target
+        return self._position != self._target or self._ringing > 0
 
     def stop(self) -> None:
+        self._ringing = 0
         self._target = self._position
 
     def switch(self, on: bool) -> None:
@@ -95,7 +99,9 @@ class SimulatedMicroscope:
     def _advance(self) -> None:
         left_um = math.dist(self._position, self._target)
         step_um = self.um_per_s * _INTERVAL_S
-        if left_um <= step_um:
+        if left_um == 0:
+            self._ringing -= 1
+        elif left_um <= step_um:
             self._position = self._target
         else:
             axes = zip(self._position, self._target, strict=True)

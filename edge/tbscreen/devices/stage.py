@@ -43,6 +43,13 @@ class Stage:
         self.settings = settings
         self._motors = motors
         self.position = motors.position()
+        # Otherwise the first move would be a long one, perhaps into the objective.
+        if math.dist(self.position, self.nearest(self.position)) > motors.resolution_um:
+            x, y, z = self.position
+            raise StageError(
+                f"The stage is at {x:.0f}, {y:.0f}, {z:.0f} µm, outside its travel. "
+                "Correct lowest_um and highest_um in the microscope profile."
+            )
 
     def nearest(self, target: Position) -> Position:
         """The place within the travel limits that is closest to `target`."""
@@ -61,7 +68,9 @@ class Stage:
         if short != target:
             self._travel(self.nearest(short), meanwhile)
         self._travel(target, meanwhile)
-        time.sleep(self.settings.settle_s)
+        settled = time.monotonic() + self.settings.settle_s
+        while time.monotonic() < settled:
+            meanwhile()
 
     def _travel(self, target: Position, meanwhile: Callable[[], object]) -> None:
         allowed_s = _PATIENCE_S + math.dist(target, self.position) / _SLOWEST_UM_PER_S

@@ -31,11 +31,15 @@ def keep_picture(home: Home, scan: str, field_number: int, frame: Frame) -> None
             draft.unlink(missing_ok=True)
 
 
+def background_of(frame: Frame) -> float:
+    """The usual level of the brightest colour, in camera counts."""
+    return float(np.median(frame[::8, ::8], axis=(0, 1)).max())
+
+
 def viewable_jpeg(frame: Frame) -> bytes:
     """A fluorescence frame is nearly black as taken, so its background is raised to dark grey."""
-    sample = frame[::8, ::8]
     full = 255 if frame.itemsize == 1 else 2 ** max(8, int(frame.max()).bit_length()) - 1
-    background = np.median(sample, axis=(0, 1)).max() * 255 / full
+    background = background_of(frame) * 255 / full
     gain = min(max(_DIM_BACKGROUND_SHOWN / max(background, 1), 1), _MOST_GAIN)
     shown = cv2.convertScaleAbs(frame, alpha=gain * 255 / full)
     return cv2.imencode(".jpg", shown, (cv2.IMWRITE_JPEG_QUALITY, 70))[1].tobytes()

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 
 from tbscreen.core.errors import TbscreenError
 from tbscreen.core.scan_records import ScanStarted
-from tbscreen.devices.errors import RecordingEnded
 from tbscreen.devices.microscope import CameraChoice, Microscope, open_microscope
 from tbscreen.devices.profile import Profile, find_profile
 from tbscreen.devices.replay import ReplayCamera
@@ -51,7 +50,7 @@ class Scanner:
         self.choice = None if camera is None else CameraChoice.parse(camera)
         self.scan: LiveScan | None = None
         self.view: LiveView | None = None  # the scan's, or the set-up page's
-        self.fault: TbscreenError | None = None  # why the microscope last failed, until it opens
+        self._fault: TbscreenError | None = None
         self._home = home
         self._lock = threading.RLock()
         self._running = ExitStack()
@@ -66,6 +65,12 @@ class Scanner:
     def live(self) -> bool:
         """Whether frames come from a real camera."""
         return self.choice is None or self.choice.kind in ("pi", "usb")
+
+    @property
+    def fault(self) -> TbscreenError | None:
+        """Why the microscope last failed, until it next opens."""
+        view = self.view
+        return view.error if view and view.error else self._fault
 
     def profile(self) -> Profile | None:
         if self.simulated:
@@ -133,9 +138,8 @@ class Scanner:
         """Stop, with the light off. An unfinished scan can be resumed."""
         with self._lock:
             self._running.close()
-            error = self.view and self.view.error
-            if error and not isinstance(error, RecordingEnded):
-                self.fault = error
+            self._fault = self.fault
+            if self._fault:
                 self._close_microscope()
             self.scan = self.view = None
 
@@ -171,9 +175,9 @@ class Scanner:
             self._close_microscope()
             choice = self.choice or CameraChoice(profile.camera.kind, number=profile.camera.number)
             try:
-                self._opened, self.fault = (profile, open_microscope(choice, profile)), None
+                self._opened, self._fault = (profile, open_microscope(choice, profile)), None
             except TbscreenError as error:
-                self.fault = error
+                self._fault = error
                 raise
         microscope = self._opened[1]
         if isinstance(microscope.camera, ReplayCamera):

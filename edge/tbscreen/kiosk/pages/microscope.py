@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
 from flask import Blueprint, flash, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
@@ -16,6 +15,7 @@ from tbscreen.kiosk.wording import decimal
 from tbscreen.settings import BadSettings
 from tbscreen.station import microscope_setup as setup
 from tbscreen.station.entry import Refused
+from tbscreen.station.pictures import background_of
 from tbscreen.station.scanning_view import LiveView, Mode
 
 blueprint = Blueprint("microscope", __name__, url_prefix="/microscope")
@@ -77,7 +77,7 @@ def state() -> dict[str, Any]:
     if view and view.error:
         hint = "failed", error_text(view.error)
     elif view and view.mode is Mode.HAND:
-        level = float(np.median(sight.preview[::8, ::8])) if sight else 0
+        level = background_of(sight.preview) if sight else 0
         hint = "info", _("Background level: %(level)d", level=level)
     mode = view.mode if view else Mode.ENDED
     return {**sight_json(sight), "mode": mode, "stage": bool(view and view.has_stage), "hint": hint}

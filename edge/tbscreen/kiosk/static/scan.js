@@ -7,7 +7,7 @@ const TONES = { taken: [1320], lost: [330], stopped: [440, 330], enough: [880, 1
 
 const byId = (id) => document.getElementById(id);
 const sound = new AudioContext();
-addEventListener("pointerdown", () => sound.resume());
+addEventListener("pointerup", () => sound.resume());
 
 function play(pitches) {
   if (sound.state !== "running") return;
@@ -78,7 +78,7 @@ function show(state, pen) {
     if (state[id] !== last[id]) byId(id).textContent = state[id];
   }
   byId("share").value = state.share;
-  byId("leaning").style.left = `${50 + 50 * state.leaning}%`;
+  byId("leaning").style.setProperty("--at", `${50 + 50 * state.leaning}%`);
   restate(byId("verdict").firstElementChild, state.verdict);
   showCrops(state.crops ?? []);
   if (pen && state.counted.length) {

@@ -60,7 +60,7 @@ async function draw({ picture, grey, focus, quiet }) {
   if (quiet) {
     bestFocus = Math.max(focus, bestFocus - 0.002);
     byId("focus").value = focus;
-    byId("best-focus").style.left = `${bestFocus * 100}%`;
+    byId("best-focus").style.setProperty("--at", `${bestFocus * 100}%`);
   }
   return pen;
 }
@@ -92,6 +92,12 @@ function nudge(across, down, focus) {
   owed.down += down;
   owed.focus += focus;
 }
+
+// Once this page is gone, the next slide under the objective may be another patient's.
+addEventListener("pagehide", () => {
+  const csrf = document.querySelector("meta[name=csrf]").content;
+  navigator.sendBeacon(`${address}pause`, new URLSearchParams({ csrf }));
+});
 
 let finger;
 canvas.addEventListener("pointerdown", (event) => {
