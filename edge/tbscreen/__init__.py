@@ -1,11 +1,15 @@
 """An offline tuberculosis screening station."""
 
+import os
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from pathlib import Path
 
     from tbscreen.vision.detector import Detector
+
+# Unless this is set before it loads, onnxruntime stores a device ID and reports to its maker.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 
 def load_detector(

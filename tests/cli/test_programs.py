@@ -55,3 +55,12 @@ def test_a_missing_extra_says_what_to_install():
 @pytest.mark.parametrize("program", PROGRAMS.values(), ids=PROGRAMS)
 def test_an_unknown_command_is_refused_in_one_line(program):
     assert "--help" in refusal(program, "sceen")
+
+
+def test_loading_a_model_starts_no_telemetry(tmp_path, monkeypatch):
+    monkeypatch.delenv("ORT_DISABLE_TELEMETRY")
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    code = "import os, tbscreen as t; t.load_detector(); print(os.getenv('ORT_DISABLE_TELEMETRY'))"
+    assert python(code).stdout == "1\n"
+    assert list(tmp_path.iterdir()) == []  # where it would keep its device ID
