@@ -21,6 +21,8 @@ from tbscreen.core.clinic_records import Release, Specimen
 from tbscreen.core.grading import Grade
 from tbscreen.reports.periods import Period
 from tbscreen.station import clock
+from tbscreen.station.backup import back_up, restore
+from tbscreen.station.exports import csv_of
 from tbscreen.station.review import decision_for
 from tbscreen.station.totals import count_new_records
 from tbscreen.store.patients import Patient, save_patient
@@ -118,6 +120,22 @@ def times_ms(ask):
     return times
 
 
+def time_large_jobs(home, folder):
+    """Jobs that are not pages, and so have no target."""
+
+    def timed(name, job):
+        started = time.perf_counter()
+        outcome = job()
+        print(f"{name}: {time.perf_counter() - started:.2f} s")
+        return outcome
+
+    last_quarter = Period.quarter_of(clock.now()).shifted(-1)
+    with home.open_store() as store:
+        timed("A quarter's register as CSV", lambda: csv_of(store, last_quarter, "register"))
+    backup = timed("Backup", lambda: back_up(home, folder))
+    timed("Restore, with every record verified", lambda: restore(home, backup))
+
+
 def main(count=100_000):
     rng = random.Random(1)
     with tempfile.TemporaryDirectory() as folder:
@@ -156,6 +174,7 @@ def main(count=100_000):
                 (median, _), (p95, cpu) = np.percentile(times_ms(ask), [50, 95], axis=0)
                 worst = max(worst, p95)
                 print(f"{name:30}{median:8.1f}{p95:8.1f}{cpu:9.1f}")
+        time_large_jobs(home, Path(folder))
     print(f"Slowest 95th percentile: {worst:.0f} ms (target: under {TARGET_MS})")
 
 

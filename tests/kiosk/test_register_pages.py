@@ -68,6 +68,7 @@ def test_a_result_stops_printing_as_final_once_its_control_is_amended_to_a_failu
     desk.by_eye(specimen := desk.specimen(batch=(batch := desk.batch())))
     client.submit(f"/batches/{batch}", positive="negative", negative="negative", why="Read again")
     assert "Do not rely" in client.words(f"/specimens/{specimen}")
+    assert "Control failed" in client.words("/register")
     slip = client.words(f"/specimens/{specimen}/slip")
     assert ("Do not rely" in slip, "Final result" in slip) == (True, False)
 

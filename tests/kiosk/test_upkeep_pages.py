@@ -69,6 +69,13 @@ def test_a_person_may_vouch_for_an_earlier_date_and_records_keep_their_order(
     assert client.get("/").status_code == 200
 
 
+def test_a_date_form_left_open_and_unchanged_does_not_turn_the_clock_back(client, timedatectl):
+    opened = clock.now() - timedelta(minutes=20)
+    answer = client.submit("/date", shown=f"{opened:%Y%m%d%H%M}", **date_fields(opened))
+    assert "Saved" in answer.text
+    assert not (timedatectl / "calls").exists()
+
+
 def test_an_impossible_date_or_a_refusing_clock_is_explained(client, timedatectl):
     fields = {"year": 2031, "month": 2, "hour": 9, "minute": 0}
     assert "no such day" in client.submit("/date", on="/date", day=30, **fields).text

@@ -41,7 +41,9 @@ def apply_date_form() -> None:
         moment = datetime(year, month, day, hour, minute, tzinfo=ZoneInfo(zone) if zone else None)
     except ValueError:
         raise Refused("That month has no such day. Check the date.") from None
-    clock.set_clock(moment.astimezone())
+    # Left as it was shown, the form says that the clock is right, however long it stayed open.
+    if f"{moment:%Y%m%d%H%M}" != request.form.get("shown") or zone != site.time_zone:
+        clock.set_clock(moment.astimezone())
     if zone != site.time_zone:
         write_site(workplace().home, replace(site, time_zone=zone))
         clock.use_time_zone(zone)

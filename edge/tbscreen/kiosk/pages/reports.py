@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 
 from flask import Blueprint, Response, flash, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
@@ -17,6 +18,7 @@ from tbscreen.station import clock
 from tbscreen.station.entry import one_of
 from tbscreen.station.exports import TABLES, csv_name, csv_of, export_csv
 from tbscreen.station.installation import Installation
+from tbscreen.station.release import is_discredited
 from tbscreen.station.totals import count_new_records, totals_in
 from tbscreen.station.usb import usb_drive
 from tbscreen.store import register
@@ -68,6 +70,7 @@ def register_page(year: int = _PAST_THE_END[0], serial: int = _PAST_THE_END[1]) 
         "register.html",
         rows=rows,
         slots=SLOTS,
+        is_discredited=partial(is_discredited, store),
         patients=patients_coded(store, [row.request.patient for row in rows]),
         older=_page_before(*shown[-1]) if len(keys) > ROWS_A_PAGE else None,
         newer=_page_before(newer[-1][0], newer[-1][1] + 1) if newer else None,
