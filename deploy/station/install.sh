@@ -124,8 +124,7 @@ install_system_files() {
     systemctl --quiet set-default multi-user.target
     systemctl --quiet enable tbscreen-kiosk.service tbscreen-display.service
     # Under a read-only root these would only fill memory.
-    systemctl --quiet mask dphys-swapfile.service apt-daily.timer apt-daily-upgrade.timer \
-        systemd-remount-fs.service
+    systemctl --quiet mask dphys-swapfile.service apt-daily.timer apt-daily-upgrade.timer
 }
 
 set_up_station() {

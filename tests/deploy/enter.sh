@@ -14,6 +14,7 @@ done
 ln -s /proc/self/fd "$root/dev/fd"
 mount -t tmpfs -o X-mount.mkdir none "$root/dev/shm"
 mount -t proc none "$root/proc"
+mount --bind -o ro,X-mount.mkdir /sys/devices/system/cpu "$root/sys/devices/system/cpu"
 mount --bind "$shared" "$root/mnt"
 # Emulating these file tools would take most of the time. Packages' own programs run as arm64.
 for folder in /lib64 /usr/lib/x86_64-linux-gnu; do

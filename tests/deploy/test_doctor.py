@@ -117,3 +117,19 @@ def test_systemd_hears_from_the_kiosk_only_while_it_answers(home, tmp_path, monk
         with watched():
             systemd.settimeout(60)
             assert systemd.recv(100) == b"READY=1\nWATCHDOG=1"
+
+
+def test_the_pages_fit_the_small_screen(home):
+    with (
+        rig.running_app(home) as app,
+        rig.served(app) as address,
+        rig.chromium() as browser,
+        rig.touchscreen(browser, address) as page,
+    ):
+        rig.sign_in(page)
+        page.goto("/doctor")
+        rig.check_screen(page)
+        page.wait_for_selector("body.settled")
+        page.get_by_role("button", name="Run the check").tap(timeout=120_000)
+        page.get_by_text("passed its self-test").first.wait_for(timeout=120_000)
+        rig.check_screen(page)

@@ -101,7 +101,7 @@ class Migration(Activity):
     def prepare(self, home, elsewhere):
         first = schema.migration_scripts()[:1]
         with (
-            mock.patch.object(schema, "migration_scripts", lambda: first),
+            mock.patch.object(schema, "migration_scripts", return_value=first),
             home.open_store() as store,
         ):
             Desk(store).scan("A", candidates=30, fields=10)

@@ -6,6 +6,7 @@ import pytest
 
 from tbscreen.station import automatic_backup, recovery
 from tbscreen.station.automatic_backup import QUIET_S, Schedule, make_automatic_backup
+from tbscreen.station.doctor import whole_store
 from tbscreen.station.entry import Refused
 from tbscreen.station.space import automatic_backups
 from tbscreen.store.verify import problems_in
@@ -62,6 +63,20 @@ def test_the_kiosk_sets_a_damaged_store_aside_restores_and_says_so(home, damage)
         assert "Enter later work again" in client.words("/doctor")
         assert "Were damaged" not in client.submit("/doctor/dismiss").text
     assert add_slide(home) != on_a_slide
+
+
+def test_damage_anywhere_is_restored_or_reported_and_never_stops_the_start(home):
+    make_automatic_backup(home)
+    whole, backed_up = home.store_path.read_bytes(), head(home)
+    for seed in range(40):
+        chance = random.Random(seed)
+        place = chance.randrange(chance.choice([100, 8192, len(whole) - 64]))
+        noise = chance.randbytes(chance.choice([1, 64]))
+        home.store_path.write_bytes(whole[:place] + noise + whole[place + len(noise) :])
+        recovery.recover(home)
+        if whole_store(home).state == "failed":
+            recovery.restore_automatic_backup(home)
+        assert head(home) == backed_up
 
 
 def test_a_vanished_store_comes_back_from_the_newest_backup_that_is_whole(home):

@@ -2,6 +2,7 @@
 
 import platform
 import shutil
+import sqlite3
 import statistics
 import time
 from collections.abc import Iterator
@@ -154,7 +155,7 @@ def whole_store(home: Home) -> Finding:
     try:
         with home.open_store() as store:
             fault, figures = next(problems_in(store), None), {"records": store.head()[0]}
-    except StoreDamaged:
+    except (StoreDamaged, sqlite3.DatabaseError, UnicodeDecodeError):
         fault = "unreadable"
     except TbscreenError as error:
         return Finding("store", "failed", error)

@@ -5,6 +5,7 @@ import sqlite3
 import time
 from contextlib import suppress
 from datetime import datetime
+from itertools import count
 from pathlib import Path
 
 import msgspec
@@ -66,13 +67,11 @@ def recover(home: Home) -> None:
     """
     for scratch in home.folder.glob(".backup.*"):
         shutil.rmtree(scratch, ignore_errors=True)
+    if home.folder.exists():
+        drop_pictures(home, until_free=reserve_bytes(home))
     if _is_broken(home):
         suspect(home)
-        try:
-            restore_automatic_backup(home)
-        except Refused:
-            if not _can_sign_in(home):
-                _start_empty(home)
+        _replace_broken_store(home)
     _skip_serials(home)
 
 
@@ -92,9 +91,26 @@ def restore_automatic_backup(home: Home) -> None:
     raise Refused("No automatic backup is whole. Restore a backup from a USB drive.")
 
 
+def _replace_broken_store(home: Home) -> None:
+    usable = home.store_path.exists() and _can_sign_in(home)
+    names = (home.folder / f"set-aside-{number}.sqlite" for number in count(1))
+    aside = next(path for path in names if not path.exists())
+    _move_store(home.store_path, aside)
+    try:
+        restore_automatic_backup(home)
+    except Refused:
+        if usable:
+            _move_store(aside, home.store_path)
+            return
+        # A new station's first screen offers to restore from a USB drive.
+        _tell(home, Notice(None, serials_skipped=True))
+        home.open_store().close()
+        clear_suspicion(home)
+
+
 def _is_broken(home: Home) -> bool:
     if not home.store_path.exists():
-        return bool(automatic_backups(home))
+        return is_suspect(home) or bool(automatic_backups(home))
     check = "integrity_check" if is_suspect(home) else "quick_check"
     try:
         with home.open_store() as store:
@@ -103,10 +119,10 @@ def _is_broken(home: Home) -> bool:
                 enough = time.monotonic() + _CHECK_AT_START_S
                 store.db.conn.set_progress_handler(lambda: time.monotonic() > enough, _SQLITE_STEPS)
             return bool(store.db.execute(f"PRAGMA {check}(1)").fetchone() != ("ok",))
-    except StoreDamaged:
+    except (StoreDamaged, UnicodeDecodeError):
         return True
     except sqlite3.OperationalError as error:
-        return error.sqlite_errorcode != sqlite3.SQLITE_INTERRUPT
+        return getattr(error, "sqlite_errorcode", None) != sqlite3.SQLITE_INTERRUPT
 
 
 def _can_sign_in(home: Home) -> bool:
@@ -114,20 +130,15 @@ def _can_sign_in(home: Home) -> bool:
         with home.open_store() as store:
             store.record(store.head()[1])
             return bool(all_users(store))
-    except (StoreDamaged, sqlite3.Error):
+    except (StoreDamaged, sqlite3.Error, UnicodeDecodeError):
         return False
 
 
-def _start_empty(home: Home) -> None:
-    """A new station's first screen offers to restore from a USB drive."""
-    _tell(home, Notice(None, serials_skipped=True))
-    aside = home.folder / f"set-aside-{time.time_ns()}.sqlite"
-    with suppress(FileNotFoundError):
-        Path(f"{home.store_path}-journal").rename(f"{aside}-journal")
-    home.store_path.rename(aside)
-    sync_folder(home.folder)
-    home.open_store().close()
-    clear_suspicion(home)
+def _move_store(source: Path, target: Path) -> None:
+    for suffix in ("-journal", ""):
+        with suppress(FileNotFoundError):
+            Path(f"{source}{suffix}").rename(f"{target}{suffix}")
+    sync_folder(target.parent)
 
 
 def _skip_serials(home: Home) -> None:

@@ -8,12 +8,13 @@ import os
 import shutil
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import msgspec
 
 from tbscreen.core.durable import sync_folder, write_durably
-from tbscreen.station import space
+from tbscreen.station import recovery, space
 from tbscreen.station.automatic_backup import make_automatic_backup, room_needed
 from tbscreen.station.entry import Refused
 from tbscreen.station.home import Home
@@ -49,16 +50,14 @@ def keep_store(home: Home, made: str) -> None:
     space.drop_pictures(home, until_free=needed)
     if space.free_bytes(home) < needed:
         raise Refused("The card is too full for the update. Ask for a larger card.")
-    draft = home.folder / f".{_KEPT_PREFIX}draft"
-    try:
+    with tempfile.TemporaryDirectory(dir=home.folder, prefix=".backup.") as scratch:
+        draft = Path(scratch) / "copy"
         with home.open_store() as store, store.transaction():
             # Another process copies: closing the file in this one would drop SQLite's lock.
             subprocess.run(["cp", "--preserve=mode", home.store_path, draft], check=True)
         with draft.open("rb") as file:
             os.fsync(file.fileno())
         draft.rename(home.folder / f"{_KEPT_PREFIX}{made}")
-    finally:
-        draft.unlink(missing_ok=True)
     sync_folder(home.folder)
 
 
@@ -71,6 +70,8 @@ def settle_store(home: Home, running: str) -> None:
             # A journal of the migration would be played back into the old file.
             Path(f"{home.store_path}-journal").unlink(missing_ok=True)
             sync_folder(home.folder)
+            # The kept store passed its backup's check, whatever the new software made of it.
+            recovery.clear_suspicion(home)
             kept.replace(home.store_path)
         sync_folder(home.folder)
 
@@ -98,6 +99,7 @@ def _step(release: Path, home: Home, *arguments: str) -> None:
         env={**os.environ, "PYTHONPATH": str(release), "TBSCREEN_DATA": str(home.folder)},
         user=owner.st_uid,
         group=owner.st_gid,
+        extra_groups=[] if os.geteuid() == 0 else None,
         umask=0o077,
         capture_output=True,
         text=True,

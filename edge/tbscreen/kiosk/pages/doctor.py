@@ -1,6 +1,7 @@
 """The doctor's checks on the touchscreen, and the upkeep that runs behind every page."""
 
 import json
+import logging
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 
@@ -8,6 +9,7 @@ from flask import Blueprint, flash, redirect, render_template, url_for
 from flask.typing import ResponseReturnValue
 
 from tbscreen.core.durable import write_durably
+from tbscreen.core.errors import TbscreenError
 from tbscreen.kiosk import access
 from tbscreen.kiosk.context import StatusRow, Tile, Workplace, supervisor_only, workplace
 from tbscreen.kiosk.kiosk import current_kiosk
@@ -32,7 +34,11 @@ def running(place: Workplace) -> Iterator[None]:
     if place.practice:
         yield
         return
-    recovery.recover(place.home)
+    try:
+        recovery.recover(place.home)
+    except (TbscreenError, OSError) as error:
+        # The pages can show this fault; a kiosk that does not start can show nothing.
+        logging.getLogger(__name__).error("Recovery: %s", error)
     with watched(), closing(AutomaticBackups(place.home)):
         yield
 

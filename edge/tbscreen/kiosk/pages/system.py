@@ -5,7 +5,7 @@ import threading
 from flask import Blueprint, abort, g, render_template, request
 
 from tbscreen.kiosk import access
-from tbscreen.kiosk.context import Tile, supervisor_only
+from tbscreen.kiosk.context import Tile, supervisor_only, workplace
 from tbscreen.kiosk.language import N_, _, error_text
 from tbscreen.station.entry import Refused
 from tbscreen.station.installation import UPDATE_UNIT, Installation, edition_of, systemctl
@@ -41,6 +41,8 @@ def power() -> str:
 @supervisor_only
 def update() -> str:
     if request.method == "POST":
+        if workplace().practice:
+            abort(403)  # practice has a supervisor whose PIN everyone knows
         INSTALLATION.newer_kit()
         text = _("Updating. This takes several minutes. Leave the USB drive in.")
         return _stop_for(["start", UPDATE_UNIT], text)
