@@ -19,7 +19,9 @@ SCREENS = ("home", "scan", "review", "release")
 def main():
     def keep(name):
         if name in SCREENS:
-            picture = Image.open(io.BytesIO(page.screenshot())).convert("RGB")
+            # The live view blurs while the slide moves; the sharpest picture makes the largest file.
+            shots = [page.screenshot() for _ in range(12 if name == "scan" else 1)]
+            picture = Image.open(io.BytesIO(max(shots, key=len))).convert("RGB")
             few_colours = picture.quantize(
                 256, Image.Quantize.MAXCOVERAGE, 2, dither=Image.Dither.NONE
             )

@@ -17,6 +17,7 @@ from tbscreen.store.database import Store
 from tbscreen.store.errors import StoreDamaged
 from tbscreen.store.patients import search_patients
 from tbscreen.store.verify import problems_in
+from tbscreen.sync.names import is_sharing, set_sharing
 from tests.station.desk import Desk
 from tests.support import ROOT, json_lines, refusal
 
@@ -52,6 +53,15 @@ def test_a_backup_rebuilds_a_lost_station_given_its_code(home, tmp_path):
     assert new.store_path.stat().st_mode & 0o077 == 0
     with new.open_store() as store:
         assert len(search_patients(store, "zyx", 5)) == 1
+
+
+def test_a_restore_never_brings_back_the_sharing_of_names(home, tmp_path):
+    with home.open_store() as store:
+        set_sharing(store, True, "Supervisor")
+        backup = back_up(home, tmp_path)
+        set_sharing(store, False, "Supervisor")
+        restore(home, backup, replace=True)
+        assert not is_sharing(store)
 
 
 def test_a_lost_drive_shows_no_names(home, tmp_path):

@@ -10,9 +10,10 @@ Each module in `pages` offers a `blueprint`, and may offer:
 """
 
 import secrets
+from collections.abc import Callable
 
 from flask import Flask, g
-from jinja2 import StrictUndefined
+from jinja2 import StrictUndefined, pass_context
 
 from tbscreen.kiosk import access, wording
 from tbscreen.kiosk.failures import handle_failures
@@ -53,7 +54,12 @@ def _set_up_templates(app: Flask) -> None:
     templates.install_gettext_callables(look_up, None, newstyle=True)  # type: ignore[attr-defined]
     templates.globals.update(LANGUAGES=LANGUAGES, current_language=current_language)
     templates.globals.update(wording.GLOBALS)
-    templates.filters.update(wording.FILTERS)
+    templates.filters.update({name: _each_time(show) for name, show in wording.FILTERS.items()})
+
+
+def _each_time(show: Callable[..., str]) -> Callable[..., str]:
+    """Otherwise Jinja filters a constant once, in whichever language first opens the page."""
+    return pass_context(lambda _context, *arguments, **named: show(*arguments, **named))
 
 
 def _close_store(_: BaseException | None) -> None:

@@ -20,6 +20,7 @@ from tbscreen.store import register
 from tbscreen.store.database import Store
 from tbscreen.store.errors import StoreDamaged
 from tbscreen.store.verify import problems_in
+from tbscreen.sync.names import set_sharing
 
 BACKUP_PATTERN = "tbscreen-*.backup"
 
@@ -85,6 +86,8 @@ def restore(home: Home, backup: Path, code: str = "", *, replace: bool = False) 
             files = restored.db.execute("SELECT name, content FROM backup_files").fetchall()
             with restored.transaction():
                 restored.db.execute("DROP TABLE backup_files")
+                # A supervisor may have turned it off since the backup was made.
+                set_sharing(restored, False, "")
             aside = _put_in_use(home, restored, replace)
     # The register goes on under the code that is already on its owners' paper.
     write_durably(code_path, digits_of(code).encode())
