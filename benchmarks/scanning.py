@@ -55,7 +55,9 @@ def resident_mb():
 
 
 def measure_preview(screen, specimen):
+    before = time.process_time()
     arrivals, state = screen.scan(specimen)
+    cpu_ms = (time.process_time() - before) / state["taken"] * 1e3
     seconds = arrivals[-1] - arrivals[0]
     gaps = [later - earlier for earlier, later in pairwise(arrivals)]
     slow_ms = statistics.quantiles(gaps, n=100)[-1] * 1e3
@@ -67,6 +69,7 @@ def measure_preview(screen, specimen):
         f"Preview during analysis: {len(gaps) / seconds:.1f} of the camera's 20 frames a second "
         f"(target: 15 or more); 99% of gaps under {slow_ms:.0f} ms"
     )
+    print(f"Processor time per field, with its previews and the simulator: {cpu_ms:.0f} ms")
 
 
 def measure_memory(screen, specimens, fields):

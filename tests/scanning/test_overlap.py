@@ -1,4 +1,5 @@
 import itertools
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -13,6 +14,7 @@ from tbscreen.simulate.smear import Smear
 from tbscreen.vision.detector import Detection, FieldAnalysis
 from tbscreen.vision.images import read_frame
 from tbscreen.vision.overlap_coverage import Coverage, part_of
+from tbscreen.vision.overlap_specks import match_specks, specks_of
 from tbscreen.vision.overlap_tracking import Tracker
 from tests.support import public_data
 
@@ -21,15 +23,20 @@ WIDTH_UM, HEIGHT_UM = OPTICS.field_um
 TRACKER = Tracker()
 
 
-def picture(x_um=0.0, y_um=0.0, defocus_um=0.0, shot=0, optics=OPTICS):
-    return render(Smear(5), optics, x_um, y_um, defocus_um, shot).frame
+class Stop(NamedTuple):
+    view: object
+    specks: object
+
+
+def picture(x_um=0.0, y_um=0.0, defocus_um=0.0, shot=0, optics=OPTICS, cells=1):
+    return render(Smear(5, cells=cells), optics, x_um, y_um, defocus_um, shot).frame
 
 
 def arrived_at(first, second):
     """The view after a move too quick to follow."""
     TRACKER.forget()
     TRACKER.follow(preview_of(first))
-    return TRACKER.follow(preview_of(second))
+    return Stop(TRACKER.follow(preview_of(second)), specks_of(second))
 
 
 def stop_at(*place, camera=lambda frame: frame, **settings):
@@ -38,12 +45,12 @@ def stop_at(*place, camera=lambda frame: frame, **settings):
 
 def new_shares(views, coverage=None):
     coverage, shares = coverage or Coverage(), []
-    for view in views:
+    for view, specks in views:
         assert view.still
-        unseen = coverage.unseen(view)
+        unseen = coverage.unseen(view, specks)
         shares.append(unseen.mean())
         if unseen.any():
-            coverage.count(view, unseen)
+            coverage.count(view, specks, unseen)
     return shares
 
 
@@ -57,12 +64,12 @@ def test_a_slow_move_is_followed_and_is_not_still():
 
 def test_darkness_is_quiet_but_proves_no_place():
     black = np.zeros((972, 1296), np.uint8)
-    view = arrived_at(black, black)
+    view = arrived_at(black, black).view
     assert (view.quiet, view.still) == (True, False)
 
 
 def test_sharpness_falls_with_defocus():
-    sharpness = [stop_at(0, 0, defocus_um).sharpness for defocus_um in (0, 3, 6, 10)]
+    sharpness = [stop_at(0, 0, defocus_um).view.sharpness for defocus_um in (0, 3, 6, 10)]
     assert sharpness == sorted(sharpness, reverse=True)
 
 
@@ -82,6 +89,18 @@ def test_a_place_is_recognised_after_tracking_is_lost_and_the_focus_has_changed(
     assert 0.75 < beside <= 0.8
 
 
+def test_an_overlap_that_comes_to_light_later_is_taken_off_the_next_field():
+    coverage, area = Coverage(), 0.0
+    # The first two share 2.5% of their width, too little to match. The third bridges them.
+    for x, y in [(0, 0), (0.975 * WIDTH_UM, 0), (0.5 * WIDTH_UM, 0.5 * HEIGHT_UM)]:
+        view, specks = stop_at(x, y)
+        unseen = coverage.unseen(view, specks)
+        credited = coverage.count(view, specks, unseen)
+        area += credited * unseen.mean()
+    assert credited < 1
+    assert 2.4 < area <= 1.975 + 0.5
+
+
 def test_dust_on_the_camera_does_not_make_every_place_look_the_same():
     dust = np.ones((972, 1296), np.float32)
     for x, y in np.random.default_rng(1).integers(0, (1296, 972), (150, 2)).tolist():
@@ -93,11 +112,25 @@ def test_dust_on_the_camera_does_not_make_every_place_look_the_same():
     assert again < 0.01
 
 
-def test_a_slide_put_back_the_other_way_round_is_recognised():
-    before, coverage = stop_at(0, 0), Coverage()
-    coverage.restore(before.texture, np.ones(before.texture.shape, bool))
-    turned = stop_at(0.3 * WIDTH_UM, 0, camera=lambda frame: np.rot90(frame, 2).copy())
-    assert 0.25 < new_shares([turned], coverage)[0] <= 0.3
+@pytest.mark.parametrize("cells", [1, 0])
+def test_a_slide_put_back_the_other_way_round_is_recognised(cells):
+    sparse = {"optics": Optics(2028, 1520), "cells": cells}
+    (before, specks), coverage = stop_at(0, 0, **sparse), Coverage()
+    coverage.restore(before.texture, specks, np.ones(before.texture.shape, bool))
+    turned = stop_at(0.75 * 507, 0, camera=lambda frame: np.rot90(frame, 2).copy(), **sparse)
+    assert 0.55 < new_shares([turned], coverage)[0] <= 0.75
+
+
+def test_specks_alone_place_nearly_empty_views_and_only_where_they_overlap():
+    sparse = {"optics": Optics(2028, 1520), "cells": 0}
+    row = [specks_of(picture(380.0 * n, 9.0 * n, n % 2 * 1.5, **sparse)) for n in range(8)]
+    found = 0
+    for old, new in itertools.combinations(range(8), 2):
+        if shift := match_specks(row[old], row[new], (120, 160)):
+            assert new == old + 1
+            assert (shift.x, shift.y) == pytest.approx((380 / 3.169, 9 / 3.169), abs=0.2)
+            found += 1
+    assert found >= 6  # of 7; one pair shares only two specks
 
 
 @pytest.mark.parametrize("overlap", [0.1, 0.5])

@@ -90,9 +90,9 @@ def test_a_scan_sweeps_beeps_yields_to_a_finger_and_ends_at_the_review(
 
     beeps = page.evaluate("beeps")
     for _drag in range(8):  # the gate refuses some fields this small
-        page.mouse.move(200, 90)
+        page.mouse.move(200, 120)
         page.mouse.down()
-        page.mouse.move(200, 390, steps=3)
+        page.mouse.move(200, 440, steps=3)
         page.mouse.up()
         with suppress(BrowserTimeout):
             page.wait_for_function(f"() => beeps > {beeps}", timeout=4000)

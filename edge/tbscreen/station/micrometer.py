@@ -48,11 +48,10 @@ def _with_lines_upright(grey: Image) -> Image:
     strength = cv2.magnitude(*cv2.split(cv2.dft(padded, flags=cv2.DFT_COMPLEX_OUTPUT)))
     down, across = (np.fft.fftfreq(length).astype(np.float32) for length in strength.shape)
     # Weighting by frequency lets the ticks outdo the ruler's outline and its numbers.
-    strength *= np.sqrt(np.hypot(down[:, None], across))
-    column, row = cv2.minMaxLoc(strength)[3]
+    column, row = cv2.minMaxLoc(strength * np.sqrt(np.hypot(down[:, None], across)))[3]
     degrees = float(np.degrees(np.arctan2(down[row], across[column])))
     turn = cv2.getRotationMatrix2D((width / 2, height / 2), degrees, 1)
-    turn[:, 2] += (side - width) / 2, (side - height) / 2
+    turn[:, 2] = turn[:, 2] + np.subtract(side, (width, height)) / 2
     return np.asarray(cv2.warpAffine(detail, turn, (side, side)), np.float32)
 
 

@@ -2,7 +2,9 @@
 
 import io
 import shutil
+import zipfile
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +18,7 @@ from tbscreen.station.screening import CannotResume, Screening
 from tbscreen.station.space import require_room
 from tbscreen.vision.detector import Detector, Frame
 from tbscreen.vision.overlap_coverage import Coverage, part_of
+from tbscreen.vision.overlap_specks import specks_of
 from tbscreen.vision.overlap_tracking import View
 
 LEAST_NEW_SHARE = 0.04
@@ -50,9 +53,9 @@ class Counter:
         `when_new` is called before the slow analysis, if the view is of a new place.
         """
         require_room(self._home)
-        unseen = None
+        unseen, specks = None, specks_of(frame)
         if view.still:
-            unseen = self.coverage.unseen(view)
+            unseen = self.coverage.unseen(view, specks)
             if self.coverage.share(unseen) < LEAST_NEW_SHARE:
                 return Refusal.REPEATED
             when_new()
@@ -68,10 +71,10 @@ class Counter:
             return Refusal.REPEATED
         # Written first, so that no stored field lacks the view that guards it after a restart.
         content = io.BytesIO()
-        np.save(content, np.stack([view.texture, cells]))
-        write_durably(self._views / f"{self.screening.frames + 1}.npy", content.getvalue())
-        field = self.screening.add_analysis(frame, part, _SOURCE)
-        self.coverage.count(view, cells)
+        np.savez(content, texture=view.texture, specks=specks, cells=cells)
+        write_durably(self._views / f"{self.screening.frames + 1}.npz", content.getvalue())
+        credited = replace(part, area_mm2=part.area_mm2 * self.coverage.count(view, specks, cells))
+        field = self.screening.add_analysis(frame, credited, _SOURCE)
         self._note(field)
         if field.candidates:
             keep_picture(self._home, self.screening.scan, field.number, frame)
@@ -87,12 +90,12 @@ class Counter:
 
     def _restore(self, field: Field) -> None:
         try:
-            texture, cells = np.load(self._views / f"{field.number}.npy")
-        except (OSError, ValueError, EOFError):
+            with np.load(self._views / f"{field.number}.npz") as kept:
+                self.coverage.restore(kept["texture"], kept["specks"], kept["cells"])
+        except (OSError, ValueError, EOFError, zipfile.BadZipFile):
             raise CannotResume(
                 "The places that this scan has counted are no longer known. Start a new one."
             ) from None
-        self.coverage.restore(texture, cells.astype(bool))
         self._note(field)
 
     def _make_views_folder(self) -> None:

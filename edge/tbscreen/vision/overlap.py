@@ -75,8 +75,8 @@ def spectrum_of(texture: Texture) -> Image:
 
 def compare(old: Image, new: Image, shape: tuple[int, ...]) -> Comparison:
     """Where the `new` view lies in the `old`, from the spectra of two textures of `shape`."""
-    scores = cv2.idft(cv2.mulSpectrums(old, new, 0, conjB=True), flags=cv2.DFT_REAL_OUTPUT)
-    scores *= _weights(shape, scores.shape)
+    sums = cv2.idft(cv2.mulSpectrums(old, new, 0, conjB=True), flags=cv2.DFT_REAL_OUTPUT)
+    scores = cv2.multiply(sums, _weights(shape, sums.shape))
     steps = np.arange(-_STILL_REACH, _STILL_REACH + 1)
     near = np.ix_(steps, steps)
     row, column = np.unravel_index(scores[near].argmax(), (len(steps), len(steps)))
@@ -115,7 +115,7 @@ def _whitened(detail: Image) -> Image:
     spectrum = cv2.dft(detail, flags=cv2.DFT_COMPLEX_OUTPUT)
     strength = np.fft.ifftshift(_blur(np.fft.fftshift(cv2.magnitude(*cv2.split(spectrum))), 2.0))
     usual = float(np.percentile(strength[::3, ::3], 75)) + 1e-6
-    spectrum *= (usual / np.maximum(strength, usual))[..., None]
+    spectrum = spectrum * (usual / np.maximum(strength, usual))[..., None]
     return np.asarray(cv2.idft(spectrum, flags=cv2.DFT_REAL_OUTPUT | cv2.DFT_SCALE), np.float32)
 
 

@@ -72,7 +72,7 @@ def pixel_size() -> ResponseReturnValue:
 @supervisor_only
 def state() -> dict[str, Any]:
     view = _view()
-    sight = view and next_sight(view)
+    sight = next_sight(view) if view else None
     hint = "info", _("Paused. The light is off.")
     if view and view.error:
         hint = "failed", error_text(view.error)
