@@ -155,7 +155,7 @@ def main(count=100_000):
         ):
             csrf = re.search(r'name="csrf" content="(.*?)"', screen.get("/").text)[1]
             screen.headers["X-CSRF-Token"] = csrf
-            screen.post("/sign-in/1", data={"pin": rig.PINS["supervisor"]})
+            screen.post("/sign-in/1", data={"pin": rig.PINS["supervisor"]}).raise_for_status()
             asks = {
                 name: lambda url=url: screen.get(url())
                 for name, url in addresses(patients, specimens, scans, heavy, rng).items()

@@ -19,7 +19,7 @@ SCREENS = ("home", "scan", "review", "release")
 def main():
     def keep(name):
         if name in SCREENS:
-            # The live view blurs while the slide moves; the sharpest picture makes the largest file.
+            # The live view blurs while the slide moves; the sharpest makes the largest file.
             shots = [page.screenshot() for _ in range(12 if name == "scan" else 1)]
             picture = Image.open(io.BytesIO(max(shots, key=len))).convert("RGB")
             few_colours = picture.quantize(
