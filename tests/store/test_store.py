@@ -129,6 +129,15 @@ def test_a_ruined_store_is_reported_and_left_as_it_is(tmp_path, content):
     assert (tmp_path / "s").read_bytes() == content
 
 
+@pytest.mark.parametrize("place", [16, 47, 63, 100])
+def test_a_store_with_a_damaged_header_is_reported(store, place):
+    content = bytearray(store.path.read_bytes())
+    content[place] = 1 if place == 63 else 0xFF  # byte 63 is the version
+    store.path.write_bytes(content)
+    with pytest.raises(StoreDamaged):
+        Store(store.path)
+
+
 def test_only_its_owner_can_read_the_store(store):
     assert store.path.stat().st_mode & 0o077 == 0
 
@@ -141,7 +150,7 @@ def test_a_migration_applies_whole_or_not_at_all(store, tmp_path, monkeypatch):
     )
     monkeypatch.setattr(schema, "migration_scripts", lambda: (*before, script))
     script.write_text("CREATE TABLE later (x); INSERT INTO missing VALUES (1);")
-    with pytest.raises(sqlite3.OperationalError):
+    with pytest.raises(StoreDamaged):
         Store(store.path)
     assert (schema.version_of(store.db), store.db["later"].exists()) == (len(before), False)
     script.write_text("CREATE TABLE later (x);")

@@ -17,4 +17,9 @@ def install_bundle(home: Home, content: bytes, source: str) -> Bundle:
 
 def self_test(bundle: Bundle) -> None:
     """Load the bundle's models, which replays their reference inputs."""
-    detector_for(bundle)
+    if bundle.manifest.kind == "xray":
+        from tbscreen.xray.reader import XrayReader
+
+        XrayReader(bundle)
+    else:
+        detector_for(bundle)

@@ -32,9 +32,9 @@ class Store:
                 _create(path)
             self.db = _connect(path)
             self._migrate()
-        except sqlite3.Error as error:
+        except (sqlite3.Error, UnicodeDecodeError) as error:
             explain(error, path)
-            raise
+            raise StoreDamaged(path, "its tables cannot be read or brought up to date") from error
 
     def __enter__(self) -> Self:
         return self

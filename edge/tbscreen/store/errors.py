@@ -5,6 +5,14 @@ from pathlib import Path
 
 from tbscreen.core.errors import TbscreenError
 
+# Damage that SQLite, or Python's module for it, reports without a code of its own.
+_GARBLED = (
+    "unsupported file format",
+    "Could not decode to UTF-8",
+    "no such table",
+    "no such column",
+)
+
 
 class StoreError(TbscreenError):
     code = "store-unavailable"
@@ -31,7 +39,8 @@ def explain(error: BaseException | None, path: Path) -> None:
             f"The disk that holds {path} is full. What was stored is safe. "
             "Free some space and try again."
         ) from error
-    if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
+    garbled = isinstance(error, sqlite3.OperationalError) and str(error).startswith(_GARBLED)
+    if garbled or code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
         raise StoreDamaged(path, str(error)) from error
     if code == sqlite3.SQLITE_BUSY:
         raise StoreError(f"Another program is holding {path}. Close it and try again.") from error
