@@ -91,6 +91,21 @@ def grains(rng: Generator, n: int) -> Floats:
     return _objects(rng, along * length, y, sigma, weight, 1.5 * _debris_peak(rng, n))
 
 
+def comets(rng: Generator, n: int) -> Floats:
+    """A bright head whose thin tail fades fast, in a faint haze."""
+    along = _along(12)
+    length = rng.uniform(2.0, 4.0, (n, 1))
+    beyond = (along - rng.uniform(-0.35, 0, (n, 1))) * length
+    fade = np.where(beyond > 0, rng.uniform(0.5, 1.1, (n, 1)), rng.uniform(0.2, 0.7, (n, 1)))
+    weight = np.exp(-np.abs(beyond) / fade + rng.normal(0, 0.25, (n, 12)))
+    x, y = _curve(length, rng.normal(0, 0.7, (n, 1)) * along)
+    sigma = rng.uniform(0.12, 0.32, (n, 1)) * np.ones(12)
+    x[:, :1], y[:, :1] = rng.normal(0, 0.4, (2, n, 1))
+    sigma[:, :1] = rng.uniform(0.5, 1.0, (n, 1))
+    weight[:, :1] = weight.sum(1, keepdims=True) * rng.uniform(0.1, 0.8, (n, 1))
+    return _objects(rng, x, y, sigma, weight, _spread(rng, n, 30, 1.0, 5, 500))
+
+
 def crumbs(rng: Generator, n: int) -> Floats:
     """A few unequal specks together, in a haze."""
     reach = rng.uniform(0.4, 1.6, (n, 1))
@@ -148,12 +163,11 @@ def splinters(rng: Generator, n: int) -> Floats:
 
 
 # Per mm² of an ordinary smear: about 110 objects in a 0.31 mm² field.
-DEBRIS: tuple[tuple[Maker, float], ...] = (
-    (specks, 200),
-    (grains, 45),
+ROUND_DEBRIS: tuple[tuple[Maker, float], ...] = ((specks, 200), (flakes, 50), (glares, 8))
+ELONGATED_DEBRIS: tuple[tuple[Maker, float], ...] = (
+    (grains, 40),
+    (comets, 10),
     (crumbs, 30),
-    (flakes, 50),
     (crystals, 8),
     (fibres, 3),
-    (glares, 8),
 )

@@ -12,7 +12,6 @@ from tbscreen.simulate.shapes import FLUX, Floats, X, Y
 TILE_UM = 500.0
 _TILE_MM2 = (TILE_UM / 1000) ** 2
 _TILES_PER_REGION = 3
-_CLUMPED_SHARE = 0.1
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,8 +21,10 @@ class Smear:
     seed: int
     bacilli_per_mm2: float = 0.0  # the mean; bacilli gather in some regions and shun others
     debris: float = 1.0  # 1 is about 110 bright objects in a 0.31 mm² field
+    elongated: float = 1.0  # multiplies the kinds of debris that are not round
     splinters_per_mm2: float = 0.0  # rod-like debris, which the built-in detector never saw
     lookalikes_per_mm2: float = 0.0  # debris that nothing can tell from a bacillus
+    clumping: float = 0.07  # the chance that a bacillus lies against another
     stain: float = 1.0  # the bacilli's brightness
     cells: float = 1.0  # the amount of counterstained matter, which is dark
     glow: float = 0.15  # the background's unevenness
@@ -75,7 +76,8 @@ def tile_of(smear: Smear, column: int, row: int) -> Tile:
     dirt = smear.debris * rng.gamma(6, 1 / 6)
     glowing = []
     for maker, per_mm2 in (
-        *((maker, usual * dirt) for maker, usual in shapes.DEBRIS),
+        *((maker, usual * dirt) for maker, usual in shapes.ROUND_DEBRIS),
+        *((maker, usual * dirt * smear.elongated) for maker, usual in shapes.ELONGATED_DEBRIS),
         (shapes.splinters, smear.splinters_per_mm2),
         (shapes.rods, smear.lookalikes_per_mm2),
     ):
@@ -85,7 +87,7 @@ def tile_of(smear: Smear, column: int, row: int) -> Tile:
     if len(places := scatter(smear.bacilli_per_mm2 * richness)):
         rods = shapes.rods(rng, len(places))
         rods[..., FLUX] *= smear.stain
-        _clump(rng, rods, places)
+        _clump(rng, rods, places, smear.clumping)
         glowing.append(placed(rods, places, are_bacilli=True))
     return Tile(glowing, cells, strands, widths, grit)
 
@@ -94,9 +96,9 @@ def _generator(smear: Smear, purpose: int, column: int, row: int) -> Generator:
     return np.random.default_rng([smear.seed, purpose, column % 2**32, row % 2**32])
 
 
-def _clump(rng: Generator, rods: Floats, places: Floats) -> None:
+def _clump(rng: Generator, rods: Floats, places: Floats, chance: float) -> None:
     """Move some rods up against the one before; runs of them make larger clumps."""
-    joins = rng.random(len(rods)) < _CLUMPED_SHARE * 0.7
+    joins = rng.random(len(rods)) < chance
     joins[1:] |= joins[:-1] & (rng.random(len(rods) - 1) < 0.3)
     joins[2:] |= joins[1:-1] & joins[:-2] & (rng.random(max(len(rods) - 2, 0)) < 0.4)
     for index in np.flatnonzero(joins[1:]) + 1:

@@ -9,11 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tbscreen.vision.detector import Frame
+from tbscreen.vision.repeats import MAP_SIDE
 
 _CELL_UM = 1.0
 _FINEST_UM_PER_PX = 0.14  # finer pixels add work and no detail
-_SPREADS_ABOVE_BACKGROUND = 6.0
-_LEAST_COUNTS = 2
+_SPREADS_ABOVE_BACKGROUND = 5.5
+_ROUNDING_VARIANCE = 0.25  # of the cells and their background, both in whole counts
+_LEAST_SPREAD = 0.4
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,20 +28,16 @@ class Survey:
     binning: int
     cell_px: int
     excess: NDArray[Any]  # each cell's brightness above the background, signed
-    overview: Frame  # in blocks of 4 x 4 cells
-    background: Frame  # likewise, without small objects
+    overview: Frame  # small enough for a fingerprint
+    background: Frame  # in blocks of 4 x 4 cells, without small objects
 
     @property
-    def block_um(self) -> float:
-        return 4 * self.cell_px * self.um_per_px
-
-    def rank(self, cells: NDArray[np.intp]) -> NDArray[np.int64]:
-        """Orders cells by brightness, with no ties."""
-        return (self.excess.take(cells).astype(np.int64) << 32) + cells
+    def area_mm2(self) -> float:
+        return self.excess.size * (self.cell_px * self.um_per_px) ** 2 / 1e6
 
     def sample(self, blocks: NDArray[np.bool_]) -> NDArray[np.float32]:
         """The excess of one cell in each chosen block."""
-        return np.asarray(self.excess[1::4, 1::4][blocks], np.float32)
+        return np.asarray(self.excess[3::4, 3::4][blocks], np.float32)
 
 
 def halved(image: Frame, into: Frame | None = None) -> Frame:
@@ -66,7 +64,7 @@ class Preprocessor:
                 frame, 1, self._buffer("green", frame.shape[:2], frame.dtype)
             )
         cell_px = 2**self._halvings
-        height, width = (side - side % (4 * cell_px) for side in green.shape)
+        height, width = (side - side % cell_px for side in green.shape)
         # The darker of two neighbouring pixels is never a hot one.
         cells = self._buffer("cool", (height, width), green.dtype)
         cv2.min(green[: height - 1, :width], green[1:height, :width], cells[:-1])
@@ -83,7 +81,9 @@ class Preprocessor:
         excess = cv2.subtract(
             cells, under, self._buffer("excess", cells.shape, signed), dtype=depth
         )
-        overview = halved(pairs.astype(np.float32))
+        overview = (cells if max(cells.shape) <= 2 * MAP_SIDE else pairs).astype(np.float32)
+        while max(overview.shape) > MAP_SIDE and min(overview.shape) > 1:
+            overview = halved(overview)
         binning = 2**self._binnings
         return Survey(
             frame, green, self._um_per_px, binning, cell_px, excess, overview, halved(level)
@@ -100,22 +100,23 @@ def background_spread(excess: NDArray[np.float32]) -> float:
     """Noise and texture, from the dark side alone so that a crowd of bacilli cannot raise it."""
     below = np.square(np.minimum(excess, 0))
     variance = 2 * float(below.mean())
-    return math.sqrt(2 * float(np.minimum(below, max(9 * variance, 1)).mean()))
+    variance = 2 * float(np.minimum(below, max(9 * variance, 1)).mean())
+    return math.sqrt(max(variance - _ROUNDING_VARIANCE, _LEAST_SPREAD**2))
 
 
 def bright_spots(survey: Survey, lit: NDArray[np.bool_], spread: float) -> NDArray[np.intp]:
     """The cells, as flat indices, that stand out from the background and top their neighbours."""
-    width = survey.excess.shape[1]
-    threshold = max(int(_SPREADS_ABOVE_BACKGROUND * spread), _LEAST_COUNTS)
-    # Leaving out the first and last rows keeps every neighbour's index valid.
-    cells = np.flatnonzero(survey.excess.ravel()[width + 1 : -width - 1] > threshold) + width + 1
+    excess, width = survey.excess.ravel(), survey.excess.shape[1]
+    cells = np.flatnonzero(excess > int(_SPREADS_ABOVE_BACKGROUND * spread))
     for steps in ((1, width), (width - 1, width + 1)):
-        own = survey.excess.take(cells)
+        own = excess.take(cells)
         is_top = np.ones(len(cells), bool)
         for step in steps:
-            is_top &= own > survey.excess.take(cells + step)
-            is_top &= own >= survey.excess.take(cells - step)
+            is_top &= (own > excess.take(cells + step, mode="clip")) | (cells + step >= len(excess))
+            is_top &= own >= excess.take(cells - step, mode="clip")
         cells = cells[is_top]
     rows, columns = np.divmod(cells, width)
-    spots: NDArray[np.intp] = cells[lit[rows // 4, columns // 4]]
+    spots: NDArray[np.intp] = cells[
+        lit[np.minimum(rows // 4, lit.shape[0] - 1), np.minimum(columns // 4, lit.shape[1] - 1)]
+    ]
     return spots

@@ -1,7 +1,8 @@
 """The cascade of Santiago-Mozos et al.: bright spots, outlines, then two SVMs."""
 
+import math
 from collections.abc import Iterator
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 import msgspec
 import numpy as np
@@ -14,35 +15,55 @@ from tbscreen.core.refusal import Refusal
 from tbscreen.vision.candidates import Preprocessor, Survey, bright_spots
 from tbscreen.vision.clumps import bacillus_boxes
 from tbscreen.vision.detector import Detection, FieldAnalysis, Frame
-from tbscreen.vision.features import aligned_pixels, invariant_features
+from tbscreen.vision.features import LOG_CONTRAST, Pose, aligned_pixels, invariant_features
 from tbscreen.vision.quality import Lighting, assess_lighting, focus_of, refusal_of
 from tbscreen.vision.repeats import fingerprint
-from tbscreen.vision.segmentation import PATCH_UM, Floats, Objects, Spots, segment
+from tbscreen.vision.segmentation import PATCH_UM, Floats, Indices, Objects, Spots, segment
 
 FEATURE_MODEL, PIXEL_MODEL = "features.onnx", "pixels.onnx"
-_BATCH = 256  # keeps a strip of patches within the processor's cache
-_NO_SPOTS = Spots(*np.empty((3, 0), np.float32))
 
 
 class CascadeSettings(msgspec.Struct, frozen=True, kw_only=True):
-    colour: bool  # false: the green band stands for all three, whatever the camera
+    colour: bool  # false: luminance stands for all three bands, whatever the camera
     least_feature_margin: float  # objects below this never reach the pixel SVM
-    feature_weight: float
-    pixel_weight: float
+    weights: tuple[float, float, float]  # of the score_terms
     offset: float
+    sure_score: Annotated[
+        float, msgspec.Meta(gt=0, lt=1)
+    ]  # counts as half a bacillus in prior_gain
     widest_um: Annotated[float, msgspec.Meta(gt=0)]  # see quality.refusal_of
 
-    def scores(self, feature_margins: Floats, pixel_margins: Floats) -> NDArray[np.float64]:
-        """From 0 to 1, for objects that reached the pixel SVM."""
-        logit = self.feature_weight * feature_margins + self.pixel_weight * pixel_margins
-        return np.asarray(1 / (1 + np.exp(-(logit.astype(np.float64) + self.offset))))
+    def scores(self, terms: Floats) -> NDArray[np.float64]:
+        """From 0 to 1, given rows of `score_terms`."""
+        return np.asarray(1 / (1 + np.exp(-(terms @ np.array(self.weights) + self.offset))))
+
+
+def score_terms(features: Floats, feature_margins: Floats, pixel_margins: Floats) -> Floats:
+    """The two margins, and the faintness: noise can give a faint speck any shape."""
+    return np.column_stack([feature_margins, pixel_margins, np.exp(-features[:, LOG_CONTRAST])])
+
+
+class _Judged(NamedTuple):
+    objects: Objects
+    pose: Pose
+    chosen: Indices  # those that passed the feature SVM
+    scores: NDArray[np.float64]
+
+
+def prior_gain(scores: NDArray[np.float64], spots: int, sure_score: float) -> float:
+    """How much likelier a spot is to be a bacillus in this field than in one with none.
+
+    A doubtful rod or clump is debris on a clean slide and a bacillus among bacilli. The usual
+    threshold suits one bacillus among 200 spots. A lone false alarm brings no others with it.
+    """
+    agreeing, against = (scores * (1 - sure_score)) ** 2, ((1 - scores) * sure_score) ** 2
+    bacilli = float((agreeing / (agreeing + against)).sum())
+    return min(1 + 200 * max(bacilli - 1, 0) / (spots - bacilli + 20), 400)
 
 
 def outlined(survey: Survey, lighting: Lighting, colour: bool) -> Iterator[tuple[Objects, Spots]]:
     """The frame's objects, in batches."""
-    cells = bright_spots(survey, lighting.lit, lighting.spread)
-    for start in range(0, len(cells), _BATCH):
-        yield segment(survey, cells[start : start + _BATCH], colour)
+    return segment(survey, bright_spots(survey, lighting.lit, lighting.spread), colour)
 
 
 def is_searchable(frame: Frame, um_per_px: float) -> bool:
@@ -59,22 +80,23 @@ class CascadeDetector:
         self._pixel_svm = OnnxModel(bundle, PIXEL_MODEL, threads)
 
     def analyse(self, frame: Frame, min_score: float | None = None) -> FieldAnalysis:
-        frame = _checked(frame)
+        frame = checked_frame(frame)
         if not is_searchable(frame, self.um_per_px):
             return FieldAnalysis(Refusal.TOO_SMALL, 0.0)
         survey = self._preprocessor.survey(frame)
         lighting = assess_lighting(survey)
         if lighting.reason:
-            return FieldAnalysis(lighting.reason, focus_of(lighting, _NO_SPOTS))
+            return FieldAnalysis(lighting.reason, focus_of(lighting, Spots.joined([])))
         # The gate counts at the bundle's threshold, so that `min_score` cannot change its verdict.
         usual = self.bundle.smear.min_score
         least = usual if min_score is None else min_score
-        found: list[Detection] = []
-        batches = [_NO_SPOTS]
+        batches, seen = [], []
         for objects, spots in outlined(survey, lighting, self._settings.colour):
-            batches.append(spots)
-            found += self._classify(objects, min(least, usual))
-        spots = Spots(*np.hstack([(s.peaks, s.contrast, s.widths_um) for s in batches]))
+            seen.append(spots)
+            if len(objects):
+                batches.append(self._judge(objects))
+        spots = Spots.joined(seen)
+        found = self._detections(batches, len(spots.peaks), min(least, usual))
         focus = focus_of(lighting, spots)
         bacilli = sum(detection.score >= usual for detection in found)
         if reason := refusal_of(lighting, spots, bacilli, self._settings.widest_um):
@@ -89,26 +111,31 @@ class CascadeDetector:
             fingerprint(survey.overview, lighting.lit),
         )
 
-    def _classify(self, objects: Objects, min_score: float) -> list[Detection]:
-        if not len(objects):
-            return []
+    def _judge(self, objects: Objects) -> _Judged:
         features, pose = invariant_features(objects)
         margins = self._feature_svm(features)[:, 0]
         chosen = np.flatnonzero(margins >= self._settings.least_feature_margin)
         if not len(chosen):
-            return []
+            return _Judged(objects, pose, chosen, np.empty(0))
         pixel_margins = self._pixel_svm(aligned_pixels(objects, pose, chosen))[:, 0]
-        scores = self._settings.scores(margins[chosen], pixel_margins)
-        passed = scores >= min_score
-        boxes = bacillus_boxes(objects, pose, chosen[passed])
-        return [
-            Detection(box, score)
-            for members, score in zip(boxes, scores[passed].tolist(), strict=True)
-            for box in members
-        ]
+        terms = score_terms(features[chosen], margins[chosen], pixel_margins)
+        return _Judged(objects, pose, chosen, self._settings.scores(terms))
+
+    def _detections(self, batches: list[_Judged], spots: int, min_score: float) -> list[Detection]:
+        every_score = np.concatenate([np.empty(0), *(batch.scores for batch in batches)])
+        # Bayes' rule; a score's odds are the square root of the true odds.
+        gain = math.sqrt(prior_gain(every_score, spots, self._settings.sure_score))
+        found = []
+        for objects, pose, chosen, alone in batches:
+            scores = gain * alone / (gain * alone + (1 - alone))
+            passed = scores >= min_score
+            boxes = bacillus_boxes(objects, pose, chosen[passed])
+            for members, score in zip(boxes, scores[passed].tolist(), strict=True):
+                found += [Detection(box, score) for box in members]
+        return found
 
 
-def _checked(frame: Frame) -> Frame:
+def checked_frame(frame: Frame) -> Frame:
     if frame.ndim == 3 and frame.shape[2] == 1:
         frame = frame[..., 0]
     if (

@@ -6,9 +6,10 @@ from tbscreen.vision.detector import Box
 from tbscreen.vision.features import Pose
 from tbscreen.vision.segmentation import UM_PER_PX, Indices, Objects
 
-_ROD_AREA_UM2 = 4.0
-_CLUMP_AREA_UM2 = 6.0
-_CLUMP_BREADTH_UM = 1.75
+_ROD_AREA_UM2 = 3.3
+_CLUMP_AREA_UM2 = 5.5
+_CLUMP_CONTRAST = 9  # noise frays the outline of anything fainter
+_CLUMP_BREADTH_UM = 2.55
 _MARGIN_PX = 1
 
 
@@ -25,6 +26,7 @@ def bacillus_boxes(objects: Objects, pose: Pose, chosen: Indices) -> list[list[B
     areas_px = objects.areas_px[chosen]
     areas = areas_px * UM_PER_PX**2
     is_clump = (areas >= _CLUMP_AREA_UM2) & (pose.breadth_um[chosen] >= _CLUMP_BREADTH_UM)
+    is_clump &= objects.contrast[chosen] >= _CLUMP_CONTRAST
     for place in np.flatnonzero(is_clump).tolist():
         index = chosen[place]
         own = slice(objects.starts[index], objects.starts[index] + areas_px[place])

@@ -8,6 +8,7 @@ import numpy as np
 from tbscreen.vision.segmentation import PATCH_PX, PEAK, UM_PER_PX, Floats, Indices, Objects
 
 FEATURES = 44
+LOG_CONTRAST = 34  # the column with the green maximum over the noise
 ALIGNED_SHAPE = (12, 26)
 _ALIGNED_STEP_PX = 1.2
 _V, _U = (np.indices(ALIGNED_SHAPE).reshape(2, -1).T - (np.array(ALIGNED_SHAPE) - 1) / 2).T
@@ -40,7 +41,7 @@ class Pose:
     x: Floats
     y: Floats
     angle: Floats
-    breadth_um: Floats
+    breadth_um: Floats  # the minor axis over the mean brightness: large for rods that cross
 
 
 def invariant_features(objects: Objects) -> tuple[Floats, Pose]:
@@ -74,7 +75,12 @@ def invariant_features(objects: Objects) -> tuple[Floats, Pose]:
     features[27:30], features[30:33] = mean, deviation
     features[33:36] = np.log(brightest * objects.contrast)
     features[36:] = descriptors.T
-    pose = Pose(mx + PATCH_PX / 2, my + PATCH_PX / 2, np.arctan2(2 * xy, xx - yy) / 2, minor)
+    pose = Pose(
+        mx + PATCH_PX / 2,
+        my + PATCH_PX / 2,
+        np.arctan2(2 * xy, xx - yy) / 2,
+        minor / mean[len(mean) // 2],
+    )
     return np.ascontiguousarray(features.T), pose
 
 

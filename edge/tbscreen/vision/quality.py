@@ -17,13 +17,13 @@ from tbscreen.vision.segmentation import Spots
 
 Blocks = NDArray[np.bool_]
 
+WIDEST_UM = 1.33  # when points of light are wider than this, most bacilli are missed
 _BLACK, _DARK, _DIM = 1, 4, 7  # background levels, in the counts of an 8-bit camera
 _WELL_EXPOSED = 20
-_CLEAR_CONTRAST = 6
-_NARROWEST_UM = 0.55  # the objective passes nothing finer, so it is a fault of the sensor
+_CLEAR_CONTRAST, _CLEAR_SPREADS = 6, 12
 _SHARP_SHARE = 0.2
 _SHARP_IN_DIM_PER_MM2 = 80
-_CROWD = 8
+_CROWD = 8  # this many bacilli prove a frame readable, whatever else is wrong with it
 _SQUARE = np.ones((5, 5), np.uint8)
 
 
@@ -36,6 +36,8 @@ class Lighting:
     spread: float
     count: float  # camera counts in one count of an 8-bit camera
     glare: float  # the share of the lit area that is saturated
+    is_washed_out: bool  # so bright that bacilli would clip into blobs
+    narrowest_um: float  # a finer spot is a fault of the sensor, and says nothing of focus
     reason: Refusal | None  # set when the frame is not worth searching
 
 
@@ -44,7 +46,7 @@ def assess_lighting(survey: Survey) -> Lighting:
     lit = _inside_field_stop(background)
     inside = background[lit]
     level = float(np.median(inside[:: 1 + len(inside) // 1500]))
-    full = 255 if background.itemsize == 1 else _full_scale(int(survey.green[::2].max()))
+    full = 255 if background.itemsize == 1 else full_scale(int(survey.green[::2].max()))
     # A 16-bit camera seldom fills its range, so its exposure is judged on 12 bits at most.
     count = min(full, 4095) / 255
     saturated = background >= 0.94 * full
@@ -55,23 +57,30 @@ def assess_lighting(survey: Survey) -> Lighting:
     excess = survey.sample(usable if usable.any() else lit)
     spread = background_spread(excess)
     reason = None
-    if level > 0.15 * full and _absorbs_light(excess, spread):
+    if level > 0.15 * full and glare < 0.9 and _is_brightfield(survey, usable, excess, spread):
         reason = Refusal.WRONG_STAIN
-    elif glare > 0.5 or (level > 0.6 * full and full == 255):
-        reason = Refusal.SATURATED if glare > 0.9 or glare < 0.02 else Refusal.SMEAR_EDGE
-    area_mm2 = int(np.count_nonzero(usable)) * survey.block_um**2 / 1e6
-    return Lighting(lit, usable, area_mm2, level, spread, count, glare, reason)
+    elif glare > 0.5:
+        reason = Refusal.SATURATED if glare > 0.9 else Refusal.SMEAR_EDGE
+    area_mm2 = survey.area_mm2 * int(np.count_nonzero(usable)) / usable.size
+    is_washed_out = level > 0.4 * full and background.itemsize == 1
+    narrowest_um = max(0.76, 1.7 * survey.um_per_px)
+    return Lighting(
+        lit, usable, area_mm2, level, spread, count, glare, is_washed_out, narrowest_um, reason
+    )
 
 
 def focus_of(lighting: Lighting, spots: Spots) -> float:
-    """The steepness of the bright spots over the background's level. It peaks in focus."""
-    steepness = float(np.square(spots.peaks / spots.widths_um).sum())
-    return math.sqrt(steepness + lighting.spread**2) / max(lighting.level, lighting.count)
+    """The bright spots' height over the background's level; defocus lowers it."""
+    peaks = spots.peaks[spots.widths_um > lighting.narrowest_um].astype(np.float64)
+    # The fourth power lets the strongest lead: a defocused ring breaks into many weak spots.
+    height = math.pow(float((peaks**4).sum()) + lighting.spread**4, 0.25)
+    return height / max(lighting.level, lighting.count)
 
 
 def refusal_of(lighting: Lighting, spots: Spots, bacilli: int, widest_um: float) -> Refusal | None:
     """`widest_um` is the width of a point of light at which bacilli begin to be missed."""
-    is_clear = (spots.contrast > _CLEAR_CONTRAST) & (spots.widths_um > _NARROWEST_UM)
+    is_clear = (spots.contrast > _CLEAR_CONTRAST) & (spots.peaks > _CLEAR_SPREADS * lighting.spread)
+    is_clear &= spots.widths_um > lighting.narrowest_um
     is_sharp = is_clear & (spots.widths_um <= widest_um)
     clear, sharp = np.count_nonzero(is_clear), np.count_nonzero(is_sharp)
     level = lighting.level / lighting.count
@@ -85,6 +94,8 @@ def refusal_of(lighting: Lighting, spots: Spots, bacilli: int, widest_um: float)
         return None
     if lighting.glare > 0.03:
         return Refusal.SMEAR_EDGE
+    if lighting.is_washed_out:
+        return Refusal.SATURATED
     if sharp < _SHARP_SHARE * clear and clear >= 3:
         return Refusal.BLURRED
     if sharp < (1 if bacilli else 3):
@@ -92,13 +103,23 @@ def refusal_of(lighting: Lighting, spots: Spots, bacilli: int, widest_um: float)
     return None
 
 
-def _full_scale(brightest: int) -> int:
+def full_scale(brightest: int) -> int:
     return next(2**bits - 1 for bits in (8, 10, 12, 14, 16) if brightest < 2**bits)
 
 
-def _absorbs_light(excess: NDArray[np.float32], spread: float) -> bool:
-    """In a brightfield picture the marked details are dark; in fluorescence they are bright."""
+def _is_brightfield(
+    survey: Survey, usable: Blocks, excess: NDArray[np.float32], spread: float
+) -> bool:
+    """Its marked details are dark, or it has few bright ones and a colour that is not green."""
     dark, bright = (np.square(excess[way * excess > 3 * spread]).sum() for way in (-1, 1))
+    if survey.frame.ndim == 3 and bright <= 2 * dark:
+        step = 4 * survey.cell_px
+        pixels = survey.frame[::step, ::step][: len(usable), : usable.shape[1]]
+        blue, green, red, _ = cv2.mean(pixels, usable.view(np.uint8))
+        if green > blue and red < 0.5 * green:
+            return False
+        if max(blue, red) > 1.03 * green and min(blue, red) > 0.5 * green:
+            return True
     return bool(dark > 1.5 * bright and dark > 0.03 * len(excess) * max(spread, 1) ** 2)
 
 

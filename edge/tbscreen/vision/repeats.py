@@ -17,14 +17,16 @@ Spots = NDArray[np.int32]  # rows of x, y and strength, strongest first
 _HEADER = struct.Struct("<8sHH")  # digest, width, height
 _SPOT = np.dtype([("x", "<u2"), ("y", "<u2"), ("strength", "u1")])
 _MAX_SPOTS = 112
-_GRID = 384  # positions are given on a grid of this many steps along the longer side
-_MAP_SIDE = 200
-_FAINT, _CLEAR = 5, 8  # in robust standard deviations of the band-passed view
+_GRID = 384  # positions are given on a grid of at most this many steps along the longer side
+MAP_SIDE = 256
+_FAINT = 5  # in robust standard deviations of the band-passed view
 _PAIRED = 20
 _FIRST, _SECOND = np.triu_indices(_PAIRED, 1)
 _SPAN = 2 * _GRID + 3  # offsets along one axis, with a margin for their neighbours
 _NEAR = (np.arange(-1, 2)[:, None] * _SPAN + np.arange(-1, 2)).ravel()
 _SHORTLIST = 4
+_VOTERS = 32
+_SLIDE = 8
 _MOSTLY = 0.5
 
 
@@ -34,8 +36,8 @@ def fingerprint(grey: NDArray[Any], usable: NDArray[np.bool_] | None = None) -> 
     `usable` is a map of any size over the view; it keeps a field stop's rim out.
     """
     view = grey.astype(np.float32)
-    if max(view.shape) > _MAP_SIDE:
-        shrink = _MAP_SIDE / max(view.shape)
+    if max(view.shape) > MAP_SIDE:
+        shrink = MAP_SIDE / max(view.shape)
         size = [max(1, round(side * shrink)) for side in view.shape[::-1]]
         view = cv2.resize(view, size, interpolation=cv2.INTER_AREA)
     height, width = view.shape
@@ -52,8 +54,9 @@ def fingerprint(grey: NDArray[Any], usable: NDArray[np.bool_] | None = None) -> 
     is_spot = (detail == cv2.dilate(detail, np.ones((5, 5), np.uint8))) & (detail > _FAINT * spread)
     at = np.flatnonzero(is_spot & inner.view(bool))
     flat = detail.ravel()
+    at = at[_is_compact(smooth.ravel(), at, width)]
     at = at[np.argsort(-flat[at], kind="stable")[:_MAX_SPOTS]]
-    steps = _GRID / max(view.shape)
+    steps = min(_GRID / max(view.shape), 2)
     spots = np.empty(len(at), _SPOT)
     for axis, whole, stride in (("x", at % width, 1), ("y", at // width, width)):
         before, after = flat[at - stride], flat[at + stride]
@@ -62,6 +65,13 @@ def fingerprint(grey: NDArray[Any], usable: NDArray[np.bool_] | None = None) -> 
     spots["strength"] = np.minimum(flat[at] / spread, 255)
     digest = hashlib.sha256(view[::2].tobytes()).digest()
     return _HEADER.pack(digest, round(width * steps), round(height * steps)) + spots.tobytes()
+
+
+def _is_compact(flat: NDArray[Any], at: NDArray[np.intp], width: int) -> NDArray[np.bool_]:
+    """Curved alike in every direction. A peak on an edge or a strand has no fixed place."""
+    steps = np.array([1, width, width + 1, width - 1])[:, None]
+    xx, yy, falling, rising = flat[at + steps] + flat[at - steps] - 2 * flat[at]
+    return np.asarray(xx * yy - ((falling - rising) / 4) ** 2 > 0.15 * (xx + yy) ** 2)
 
 
 class SeenFields:
@@ -126,32 +136,52 @@ def _pair_offsets(spots: Spots) -> NDArray[np.int32]:
 def _same_view(new: Spots, old: Spots, width: int, height: int) -> bool:
     if min(len(new), len(old)) < 2:
         return False
-    offsets = _offset_index(new[:, None, :2] - old[None, :, :2])
-    votes = np.zeros(_SPAN * _SPAN, np.uint8)
-    np.add.at(votes, offsets.ravel(), np.uint8(1))
-    still = _SPAN * _SPAN // 2
-    # Dust alone can match without a shift, so then nearly every clear spot has to.
-    matched = np.isin(offsets, still + _NEAR)
-    clear = np.concatenate([matched.any(1)[_is_clear(new)], matched.any(0)[_is_clear(old)]])
-    if len(clear) >= 4 and clear.mean() >= 0.85:
-        return True
-    votes[still + _NEAR] = 0
-    support = cv2.boxFilter(votes.reshape(_SPAN, _SPAN), -1, (3, 3), normalize=False)
-    best = int(support.argmax())
-    dy, dx = (step - _GRID - 1 for step in divmod(best, _SPAN))
+    return _same_place(new, old, width, height) or _shifted_copy(new, old, width, height)
+
+
+def _same_place(new: Spots, old: Spots, width: int, height: int) -> bool:
+    """Dust alone can match without a shift, so hardly any strong spot may be missing."""
+    both = np.vstack([new, old])
+
+    def found(slack: int) -> NDArray[np.bool_]:
+        matched = _coincide(new, old, (0, 0), slack)
+        return np.concatenate([matched.any(axis=1), matched.any(axis=0)])
+
+    matches, listed = found(2).sum() / 2, min(len(new), len(old))
+    if matches < min(3 + 0.2 * listed, 0.6 * listed):
+        return False
+    weakest = max(spots[-1, 2] if len(spots) == _MAX_SPOTS else _FAINT for spots in (new, old))
+    # A spot may slide along an edge, or out of the picture.
+    is_inner = ((both[:, :2] > _SLIDE) & (both[:, :2] < (width - _SLIDE, height - _SLIDE))).all(1)
+    is_strong = is_inner & (both[:, 2] >= 4 * weakest)
+    return bool((is_strong & ~found(_SLIDE)).sum() <= 1 + 0.06 * is_strong.sum())
+
+
+def _shifted_copy(new: Spots, old: Spots, width: int, height: int) -> bool:
+    shifts = new[:_VOTERS, None, :2] - old[None, :_VOTERS, :2]
+    is_moved = np.abs(shifts).max(axis=2) > 1
+    if not is_moved.any():
+        return False
+    nearby = _offset_index(shifts[is_moved])[:, None] + _NEAR.astype(np.int32)
+    shift_indices, votes = np.unique(nearby, return_counts=True)
+    dy, dx = (step - _GRID - 1 for step in divmod(int(shift_indices[votes.argmax()]), _SPAN))
     if max(width - abs(dx), 0) * max(height - abs(dy), 0) <= _MOSTLY * width * height:
         return False
     size = (width, height)
     shared = min(
         _count_inside(new[:, :2] - (dx, dy), size), _count_inside(old[:, :2] + (dx, dy), size)
     )
-    return bool(support.flat[best] >= 4 + 0.25 * shared)
+    return bool(
+        (_coincide(new, old, (dx, dy), 1) & ~_coincide(new, old, (0, 0), 1)).any(1).sum()
+        >= 4 + 0.2 * shared
+    )
 
 
-def _is_clear(spots: Spots) -> NDArray[np.bool_]:
-    """The spots too strong to drop off the list of a second picture."""
-    weakest = spots[-1, 2] if len(spots) else 0
-    return np.asarray(spots[:, 2] >= min(max(_CLEAR, 1.3 * weakest), spots[len(spots) // 4, 2]))
+def _coincide(new: Spots, old: Spots, shift: tuple[int, int], slack: int) -> NDArray[np.bool_]:
+    across, down = (
+        np.abs(new[:, axis, None] - shift[axis] - old[:, axis]) <= slack for axis in (0, 1)
+    )
+    return np.asarray(across & down)
 
 
 def _count_inside(positions: NDArray[np.int32], size: tuple[int, int]) -> int:

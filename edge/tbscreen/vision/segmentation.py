@@ -4,6 +4,8 @@ The patches around the spots are laid side by side in one strip, at one fixed sc
 step is a single call however many spots there are.
 """
 
+import math
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,10 +24,15 @@ PATCH_PX = 40
 UM_PER_PX = 0.25
 PATCH_UM = PATCH_PX * UM_PER_PX
 PEAK = 200  # every object's brightest point is scaled to this
+_BATCH = 256  # keeps a strip within the processor's cache
+_BRIGHTER = 1.25 * PEAK
 _CORE, _RIM = 0.45 * PEAK, 0.25 * PEAK
 _CANNY = (100, 170)
-_LEAST_AREA_PX = 22
+_LEAST_AREA_PX = 24
+_LEAST_CONTRAST = 3.5
+_NOISE_FLOOR = 0.12 * PEAK  # flattening what lies below spares Canny thousands of edges
 _SQUARE = np.ones((3, 3), np.uint8)
+_HALO = np.ones((5, 5), np.uint8)
 _NEIGHBOURS = np.array([[1, 1, 1], [1, 0, 1], [1, 1, 1]], np.uint8)
 _SEARCH_Y, _SEARCH_X = np.mgrid[-2:3, -2:3].reshape(2, -1)
 _RING = np.exp(2j * np.pi * np.arange(32) / 32) * 16 + complex(20, 20)
@@ -45,16 +52,13 @@ class Objects:
     scale: float  # frame pixels per patch pixel
     contrast: Floats  # the peak's height over the noise
     starts: Indices
+    areas_px: Indices
     x: Floats  # within the patch
     y: Floats
-    bands: Floats  # (1 or 3, pixels): brightness above background, as a share of the green peak
+    bands: Floats  # (1 or 3, pixels): brightness above background, as a share of the peak
 
     def __len__(self) -> int:
         return len(self.patches)
-
-    @property
-    def areas_px(self) -> Indices:
-        return np.diff(self.starts, append=len(self.x))
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,21 +69,46 @@ class Spots:
     contrast: Floats
     widths_um: Floats  # full width at half maximum, the narrow way
 
+    @classmethod
+    def joined(cls, parts: Iterable["Spots"]) -> "Spots":
+        columns = [(part.peaks, part.contrast, part.widths_um) for part in parts]
+        return cls(*np.hstack([np.empty((3, 0), np.float32), *columns]))
 
-def segment(survey: Survey, cells: Indices, colour: bool) -> tuple[Objects, Spots]:
+
+@dataclass(frozen=True, slots=True)
+class _Patches:
+    """The patches that are worth outlining."""
+
+    strip: NDArray[np.uint8]
+    seeds: Indices  # each one's brightest pixel, as an index into the strip
+    cells: Indices
+    corners: Indices
+    contrast: Floats
+
+
+def segment(survey: Survey, cells: Indices, colour: bool) -> Iterator[tuple[Objects, Spots]]:
+    """The objects at these bright cells, in batches."""
+    ranks = np.zeros(survey.excess.shape, np.min_scalar_type(len(cells)))
+    by_brightness = cells[np.argsort(survey.excess.take(cells), kind="stable")]
+    ranks.ravel()[by_brightness] = np.arange(1, len(cells) + 1)
     side = round(PATCH_UM / survey.um_per_px)
-    scale = side / PATCH_PX
+    batches = math.ceil(len(cells) / _BATCH)
+    for batch in range(batches):
+        patches, spots = _cut_patches(survey, cells[batch::batches], side)
+        yield _objects_in(patches, survey, ranks, side, colour), spots
+
+
+def _cut_patches(survey: Survey, cells: Indices, side: int) -> tuple[_Patches, Spots]:
     rows, columns = np.divmod(cells, survey.excess.shape[1])
     centres = np.column_stack([columns, rows]) * survey.cell_px + survey.cell_px // 2
     corners = np.clip(centres - side // 2, 0, np.array(survey.green.shape[::-1]) - side)
-    lefts = np.arange(len(cells)) * PATCH_PX
-    width = len(cells) * PATCH_PX
-
-    raw, smooth = _strips(survey.green, corners, side)
-    near = np.clip((centres - corners) / scale, 5, PATCH_PX - 6).astype(np.intp)
+    raw, smooth = _strips(survey.frame, corners, side)
+    width = smooth.shape[1]
+    lefts = np.arange(0, width, PATCH_PX)
+    near = np.clip((centres - corners) * PATCH_PX // side, 5, PATCH_PX - 6)
     search = (near[:, 1] * width + near[:, 0] + lefts)[:, None] + (_SEARCH_Y * width + _SEARCH_X)
     seeds = search[np.arange(len(cells)), smooth.take(search).argmax(axis=1)]
-    ring = lefts[:, None] + (_RING_Y * width + _RING_X)
+    ring = _ring(width)
     around = smooth.take(ring)
     bases = _middle(around)
     peaks = np.maximum(smooth.take(seeds) - bases, np.float32(0.5))
@@ -88,59 +117,87 @@ def segment(survey: Survey, cells: Indices, colour: bool) -> tuple[Objects, Spot
 
     smooth -= np.repeat(bases, PATCH_PX)
     smooth *= np.repeat(PEAK / peaks, PATCH_PX)
-    strip = cv2.convertScaleAbs(cv2.threshold(smooth, 0, 0, cv2.THRESH_TOZERO, raw)[1])
+    strip = cv2.add(smooth, 0, dtype=cv2.CV_8U)
     spots = Spots(peaks, contrast, _widths_um(strip, seeds))
 
-    mask = _outline(strip, seeds)
+    # The preprocessor's second rule: enough bright pixels. Most specks end here.
+    bright = cv2.threshold(strip, _CORE, 1, cv2.THRESH_BINARY)[1].sum(axis=0, dtype=np.uint8)
+    is_large = bright.reshape(-1, PATCH_PX).sum(axis=1) >= _LEAST_AREA_PX
+    kept = np.flatnonzero(is_large & (contrast >= _LEAST_CONTRAST))
+    strip = strip.reshape(PATCH_PX, -1, PATCH_PX).take(kept, axis=1).reshape(PATCH_PX, -1)
+    seed_y, seed_x = np.divmod(seeds[kept], width)
+    seeds = (seed_y * len(kept) + np.arange(len(kept))) * PATCH_PX + seed_x % PATCH_PX
+    return _Patches(strip, seeds, cells[kept], corners[kept], contrast[kept]), spots
+
+
+def _objects_in(
+    patches: _Patches, survey: Survey, ranks: NDArray[Any], side: int, colour: bool
+) -> Objects:
+    strip, corners, scale = patches.strip, patches.corners, side / PATCH_PX
+    mask = _outline(strip, patches.seeds) if strip.size else strip
     pixels = np.flatnonzero(mask).astype(np.int32)
-    y = pixels // width
-    along = pixels - y * width
-    order = np.argsort((along // PATCH_PX).astype(np.int16), kind="stable")
-    pixels, y, along = pixels[order], y[order], along[order]
-    owners = along // PATCH_PX
-    x = along - owners * PATCH_PX
-    areas = np.bincount(owners, minlength=len(cells))
+    owners = (pixels // PATCH_PX % max(len(corners), 1)).astype(np.int16)
+    order = np.argsort(owners, kind="stable")
+    pixels, owners = pixels[order], owners[order].astype(np.intp)
+    x = (pixels % PATCH_PX).astype(np.float32)
+    y = (pixels // max(strip.shape[1], 1)).astype(np.float32)
+    areas = np.bincount(owners, minlength=len(corners))
 
     # A long object has several bright spots; it belongs to the brightest.
-    cell_rows, cell_columns = (
-        np.minimum((corners[:, axis].take(owners) + (at + 0.5) * scale) / survey.cell_px, limit - 1)
-        for axis, at, limit in zip((1, 0), (y, x), survey.excess.shape, strict=True)
-    )
-    covered = cell_rows.astype(np.intp) * survey.excess.shape[1] + cell_columns.astype(np.intp)
+    shrink = scale / survey.cell_px
+    origins = (corners / survey.cell_px + shrink / 2).astype(np.float32)
+    across = (origins[:, 0].take(owners) + x * shrink).astype(np.intp)
+    down = (origins[:, 1].take(owners) + y * shrink).astype(np.intp)
+    covered = ranks.take(down * ranks.shape[1] + across, mode="clip")
     is_object = areas >= _LEAST_AREA_PX
-    is_object[owners[survey.rank(covered) > survey.rank(cells).take(owners)]] = False
-    patches, kept = np.flatnonzero(is_object), is_object.take(owners)
-    pixels, owners = pixels[kept], owners[kept]
+    is_object[owners[covered > ranks.take(patches.cells).take(owners)]] = False
+    places, kept = np.flatnonzero(is_object), is_object.take(owners)
+    pixels, areas = pixels[kept], areas[places]
 
-    bands = smooth.take(pixels)[None] / PEAK
-    if colour and survey.frame.ndim == 3:
-        blue, red = (_strips(survey.frame[..., band], corners, side)[1] for band in (0, 2))
-        blue, red = (
-            (band.take(pixels) - _middle(band.take(ring))[owners]) / peaks[owners]
-            for band in (blue, red)
-        )
-        bands = np.stack([red, bands[0], blue])
-    objects = Objects(
+    bands = strip.take(pixels)[None] * np.float32(1 / PEAK)
+    if colour and survey.frame.ndim == 3 and len(places):
+        bands = _colours(survey.frame, patches, side, pixels, owners[kept])
+    return Objects(
         strip,
         mask.view(np.uint8),
-        patches,
-        corners[patches] * survey.binning,
+        places,
+        corners[places] * survey.binning,
         scale * survey.binning,
-        contrast[patches],
-        np.cumsum(areas[patches]) - areas[patches],
-        x[kept].astype(np.float32),
-        y[kept].astype(np.float32),
+        patches.contrast[places],
+        np.cumsum(areas) - areas,
+        areas,
+        x[kept],
+        y[kept],
         np.clip(bands, 0.01, 4),
     )
-    return objects, spots
 
 
-def _strips(band: Frame, corners: Indices, side: int) -> tuple[Floats, Floats]:
+def _colours(
+    frame: Frame, patches: _Patches, side: int, pixels: NDArray[np.int32], owners: Indices
+) -> Floats:
+    """Red, green and blue above their backgrounds, as shares of the green peak."""
+    strips = [_strips(frame[..., band], patches.corners, side)[1] for band in (2, 1, 0)]
+    bases = [_middle(strip.take(_ring(strip.shape[1]))) for strip in strips]
+    peaks = np.maximum(strips[1].take(patches.seeds) - bases[1], 0.5)
+    above = [strip.take(pixels) - base[owners] for strip, base in zip(strips, bases, strict=True)]
+    return np.asarray(np.stack(above) / peaks[owners], np.float32)
+
+
+def _ring(width: int) -> Indices:
+    """For each patch in a strip, the pixels that measure its background."""
+    return np.arange(0, width, PATCH_PX)[:, None] + (_RING_Y * width + _RING_X)
+
+
+def _strips(frame: Frame, corners: Indices, side: int) -> tuple[Floats, Floats]:
     """The patches without their hot pixels, and the same smoothed as Canny's method asks."""
-    shape = (band.shape[0] - side + 1, band.shape[1] - side + 1, side, side)
-    windows = as_strided(band, shape, band.strides * 2, writeable=False)
-    strip = windows[corners[:, 1], corners[:, 0]].transpose(1, 0, 2).reshape(side, -1)
+    height, width, *bands = frame.shape
+    shape = (height - side + 1, width - side + 1, side, side, *bands)
+    windows = as_strided(frame, shape, frame.strides[:2] + frame.strides, writeable=False)
+    strip = windows[corners[:, 1], corners[:, 0]].swapaxes(0, 1).reshape(side, -1, *bands)
     raw = cv2.min(strip, cv2.dilate(strip, _NEIGHBOURS)).astype(np.float32)
+    if bands:
+        # JPEG keeps luminance sharp and blurs each band, green included.
+        raw = cv2.cvtColor(raw, cv2.COLOR_BGR2GRAY)
     if side != PATCH_PX:
         method = cv2.INTER_AREA if side > PATCH_PX else cv2.INTER_CUBIC
         raw = cv2.resize(raw, (len(corners) * PATCH_PX, PATCH_PX), interpolation=method)
@@ -163,10 +220,13 @@ def _widths_um(strip: NDArray[np.uint8], seeds: Indices) -> Floats:
 
 def _outline(strip: NDArray[np.uint8], seeds: Indices) -> NDArray[np.bool_]:
     """Canny edges, closed and filled. The bright core does the filling, so a gap cannot leak."""
-    edges = cv2.Canny(strip, *_CANNY, L2gradient=True)
+    edges = cv2.Canny(cv2.max(strip, _NOISE_FLOOR), *_CANNY, L2gradient=True)
     filled = cv2.bitwise_and(edges, cv2.threshold(strip, _RIM, 255, cv2.THRESH_BINARY)[1])
     filled |= cv2.threshold(strip, _CORE, 255, cv2.THRESH_BINARY)[1]
     filled = cv2.morphologyEx(filled, cv2.MORPH_CLOSE, _SQUARE)
+    # Cutting out a brighter neighbour and its halo frees a faint rod that lies against it.
+    brighter = cv2.dilate(cv2.threshold(strip, _BRIGHTER, 255, cv2.THRESH_BINARY)[1], _HALO)
+    filled = cv2.subtract(filled, brighter)
     filled[0] = filled[-1] = filled[:, ::PATCH_PX] = filled[:, PATCH_PX - 1 :: PATCH_PX] = 0
     filled.ravel()[seeds] = 255
     labels = cv2.connectedComponents(filled, connectivity=8, ltype=cv2.CV_16U)[1]

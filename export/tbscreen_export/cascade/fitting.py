@@ -14,16 +14,18 @@ from sklearn.preprocessing import StandardScaler
 
 from tbscreen.bundle.models import model_files
 from tbscreen.core.errors import BadInput
-from tbscreen.vision.cascade import FEATURE_MODEL, PIXEL_MODEL, CascadeSettings
+from tbscreen.vision.cascade import FEATURE_MODEL, PIXEL_MODEL, CascadeSettings, score_terms
+from tbscreen.vision.quality import WIDEST_UM
 from tbscreen.vision.segmentation import Floats
 from tbscreen_export.cascade.examples import Examples
 from tbscreen_export.cascade.svm import ReducedSvm, as_onnx
 
 FOLDS = 3
 LEAST_PER_CLASS = 30
-_FEATURE_SENSITIVITY = 0.99
+_FEATURE_SENSITIVITY = 0.995
 _COMPONENTS = 40
-_WIDEST_UM = 1.45
+_FALSE_ALARM_COST = 4  # of a miss: a slide holds thousands of specks and may hold one bacillus
+_SURE_SCORE = 0.9
 _TOLERANCE = 0.02  # float32 sums differ between processors, and margins span several units
 
 
@@ -46,16 +48,17 @@ def fit_cascade(
         margins[unseen, 0] = feature_svm.decision_function(examples.features[unseen])
         margins[unseen, 1] = pixel_svm.decision_function(examples.pixels[unseen])
     least = float(np.quantile(margins[labels, 0], 1 - _FEATURE_SENSITIVITY))
-    line = LogisticRegression().fit(margins, labels, weights)
+    terms = score_terms(examples.features, margins[:, 0], margins[:, 1])
+    line = LogisticRegression().fit(terms, labels, weights)
     # Halving the logit keeps scores apart near 1, where the threshold lies.
-    feature_weight, pixel_weight = np.maximum(line.coef_[0] / 2, 0).tolist()
+    of_features, of_pixels, of_faintness = (line.coef_[0] / 2).tolist()
     settings = CascadeSettings(
         colour=colour,
         least_feature_margin=least,
-        feature_weight=feature_weight,
-        pixel_weight=pixel_weight,
+        weights=(max(of_features, 0), max(of_pixels, 0), of_faintness),
         offset=float(line.intercept_[0] / 2),
-        widest_um=_WIDEST_UM,
+        sure_score=_SURE_SCORE,
+        widest_um=WIDEST_UM,
     )
     feature_svm, pixel_svm = _fit_svms(examples, weights, seed)
     # Blends of examples, so that the bundle carries no picture of a patient's slide.
@@ -64,7 +67,7 @@ def fit_cascade(
         **_exported(FEATURE_MODEL, feature_svm, examples.features[blend].mean(axis=1)),
         **_exported(PIXEL_MODEL, pixel_svm, examples.pixels[blend].mean(axis=1)),
     }
-    scores = settings.scores(margins[:, 0], margins[:, 1]) * (margins[:, 0] >= least)
+    scores = settings.scores(terms) * (margins[:, 0] >= least)
     return TrainedCascade(msgspec.to_builtins(settings), files, scores)
 
 
@@ -85,17 +88,18 @@ def _folds(examples: Examples) -> list[tuple[NDArray[np.intp], NDArray[np.intp]]
 
 def _fit_svms(examples: Examples, weights: Floats, seed: int) -> tuple[Pipeline, Pipeline]:
     labels = examples.is_bacillus
+    weights = weights * np.where(labels, 0.6, 0.6 * _FALSE_ALARM_COST).astype(np.float32)
     scaler = StandardScaler().fit(examples.features)
     # A feature that grey frames leave constant differs only by rounding, which must stay small.
     scaler.scale_ = np.maximum(scaler.scale_, 1e-3)
-    feature_svm = ReducedSvm(400, 0.01, 10, seed)
+    feature_svm = ReducedSvm(300, 0.01, 10, seed)
     feature_svm.fit(scaler.transform(examples.features), labels, weights)
 
     components = min(_COMPONENTS, len(examples) - 1)
     axes = PCA(components, svd_solver="covariance_eigh").fit(examples.pixels)
     # Halfway to whitening: fine detail counts for more, and noise does not take over.
     axes.components_ /= np.maximum(axes.explained_variance_[:, None], 1e-6) ** 0.25
-    pixel_svm = ReducedSvm(1000, 0.06, 10, seed).fit(
+    pixel_svm = ReducedSvm(700, 0.06, 10, seed).fit(
         axes.transform(examples.pixels), labels, weights
     )
     return make_pipeline(scaler, feature_svm), make_pipeline(axes, pixel_svm)

@@ -1,0 +1,131 @@
+import struct
+import tempfile
+import zlib
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+
+from tbscreen.vision.crops import CROP_PX, encode_crop
+from tbscreen.vision.images import UnreadableImage, read_frame
+
+# pytest resets the filter with which the reader silences Pillow.
+pytestmark = pytest.mark.filterwarnings("ignore:::PIL.TiffImagePlugin")
+
+RNG = np.random.default_rng(0)
+GREY = RNG.integers(0, 256, (90, 120), np.uint8)
+COLOUR = RNG.integers(0, 256, (90, 120, 3), np.uint8)
+
+
+def encoded(suffix, frame):
+    return cv2.imencode(suffix, frame)[1].tobytes()
+
+
+def read(folder, content, name="field"):
+    (folder / name).write_bytes(content)
+    return read_frame(folder / name)
+
+
+@pytest.mark.parametrize("suffix", [".png", ".tif"])
+@pytest.mark.parametrize("frame", [GREY, COLOUR, GREY.astype("u2") * 16, COLOUR.astype("u2") * 16])
+def test_lossless_files_give_their_pixels(tmp_path, suffix, frame):
+    got = read(tmp_path, encoded(suffix, frame), f"échantillon 痰{suffix}")
+    assert got.dtype == frame.dtype
+    assert np.array_equal(got, frame)
+
+
+@pytest.mark.parametrize("frame", [GREY, COLOUR])
+def test_a_jpeg_reads_as_opencv_reads_it(tmp_path, frame):
+    got = read(tmp_path, encoded(".jpg", frame))
+    assert cv2.absdiff(got, cv2.imread(str(tmp_path / "field"), cv2.IMREAD_UNCHANGED)).max() <= 2
+
+
+@pytest.mark.parametrize("suffix", [".png", ".tif"])
+@pytest.mark.parametrize("mode", ["RGBA", "P", "LA"])
+def test_alpha_and_palettes_are_resolved(tmp_path, suffix, mode):
+    image = Image.fromarray(COLOUR).convert(mode)
+    image.save(tmp_path / f"field{suffix}")
+    green = np.atleast_3d(read_frame(tmp_path / f"field{suffix}"))
+    assert green.shape[2] in (1, 3)
+    assert np.array_equal(green[..., green.shape[2] // 2], np.asarray(image.convert("RGB"))[..., 1])
+
+
+@pytest.mark.parametrize("suffix", [".png", ".jpg", ".tif"])
+@pytest.mark.parametrize("frame", [GREY, COLOUR, COLOUR.astype("u2")])
+@pytest.mark.parametrize("kept", [0, 0.01, 0.5, 0.95])
+def test_a_truncated_file_is_refused_in_silence(tmp_path, capfd, suffix, frame, kept):
+    content = encoded(suffix, frame)
+    with pytest.raises(UnreadableImage, match="not a whole"):
+        read(tmp_path, content[: int(kept * len(content))])
+    assert capfd.readouterr().err == ""
+
+
+def test_a_tiff_whose_header_survives_its_truncation_is_refused(tmp_path):
+    Image.fromarray(GREY).save(tmp_path / "whole.tif", tiffinfo={278: 10})  # rows per strip
+    with pytest.raises(UnreadableImage, match="not a whole"):
+        read(tmp_path, (tmp_path / "whole.tif").read_bytes()[:-3000])
+
+
+@pytest.mark.parametrize("suffix", [".png", ".jpg"])
+def test_a_file_whose_end_was_never_written_is_refused(tmp_path, suffix):
+    content = encoded(suffix, GREY)
+    with pytest.raises(UnreadableImage, match="not a whole"):
+        read(tmp_path, content[:-3000] + bytes(3000))
+
+
+@pytest.mark.parametrize("side", [9000, 100_000])
+def test_a_huge_picture_is_refused_from_its_header(tmp_path, side):
+    content = encoded(".png", GREY)
+    header = b"IHDR" + struct.pack(">II", side, side) + content[24:29]
+    content = content[:12] + header + struct.pack(">I", zlib.crc32(header)) + content[33:]
+    with pytest.raises(UnreadableImage, match="megapixels"):
+        read(tmp_path, content)
+
+
+def test_float_pixels_and_missing_files_are_named(tmp_path):
+    with pytest.raises(UnreadableImage, match="float32"):
+        read(tmp_path, encoded(".tif", GREY.astype(np.float32)))
+    with pytest.raises(UnreadableImage, match="not a file"):
+        read_frame(tmp_path / "absent.png")
+
+
+@given(
+    suffix=st.sampled_from([".png", ".jpg", ".tif"]),
+    damage=st.lists(st.tuples(st.integers(-200, 200), st.integers(0, 255)), min_size=1, max_size=4),
+)
+def test_a_damaged_file_gives_a_frame_or_the_one_error(suffix, damage):
+    content = bytearray(encoded(suffix, COLOUR[:20, :20]))
+    for place, value in damage:
+        content[place] = value
+    with tempfile.TemporaryDirectory() as folder:
+        try:
+            frame = read(Path(folder), content)
+        except UnreadableImage:
+            return
+    assert frame.shape[2:] in ((), (3,))
+
+
+@pytest.mark.parametrize("scale", [1, 16])
+@pytest.mark.parametrize(("x", "y"), [(100, 100), (7, 2), (193, 198)])
+def test_a_crop_shows_a_dim_rod_brightly_at_its_middle(scale, x, y):
+    frame = np.random.default_rng(1).normal(14, 1, (200, 200)).astype(np.uint8)
+    frame[y - 2 : y + 2, x - 6 : x + 6] += 20
+    frame = frame if scale == 1 else frame.astype("u2") * scale
+    content = encode_crop(frame, (x - 6, y - 2, x + 6, y + 2), 0.25, "auramine")
+    crop = cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_UNCHANGED)
+    assert crop.shape == (CROP_PX, CROP_PX)
+    assert len(content) < 1600
+    assert np.argwhere(crop > 150).mean(axis=0) == pytest.approx([31.5, 31.5], abs=1)
+    assert np.median(crop) < 50
+
+
+def test_a_ziehl_neelsen_crop_keeps_its_colours():
+    frame = np.full((600, 600, 3), (150, 120, 100), np.uint8)
+    frame[290:310, 270:330] = (90, 40, 130)
+    content = encode_crop(frame, (270, 290, 330, 310), 0.06, "zn")
+    crop = cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_COLOR)
+    assert (crop[32, 32].argmax(), crop[2, 2].argmax()) == (2, 0)
