@@ -12,20 +12,19 @@ from numpy.typing import NDArray
 
 from tbscreen.core.refusal import Refusal
 from tbscreen.vision.detector import Frame
-from tbscreen.vision.quality import _full_scale as full_scale
+from tbscreen.vision.quality import full_scale
 
 Blocks = NDArray[np.bool_]
 Floats = NDArray[np.float32]
 
 BLOCK_PX = 8
-_DARK = 60  # the brightest glass, in the counts of an 8-bit camera
-_OPAQUE = 0.1  # of the brightest glass
+_DARK, _GLASS = 60, 235  # the least and the usual level of bare glass, in 8-bit counts
+_OPAQUE = 0.1  # of the glass
 _CLIPPED = 0.97  # of the camera's range
 _LEAST_SHARE = 0.1  # of the frame inside the field stop
 _MOST_GLARE = 0.3
-_LEAST_COLOUR = 0.02
-_LEAST_STAIN = 0.008
-_LEAST_FOCUS = 0.48
+_LEAST_COVERAGE = 0.33
+_LEAST_FOCUS = 0.455
 _ENOUGH_BACILLI = 2
 _SQUARE = np.ones((5, 5), np.uint8)
 
@@ -58,10 +57,10 @@ def assess_brightfield(view: Frame) -> Brightfield:
     judged = usable if usable.any() else np.ones_like(usable)
 
     green = cv2.medianBlur(np.ascontiguousarray(colour[..., 1]), 3).astype(np.float32) / count
-    texture = _texture(green, judged)
+    # Texture is judged as if the glass were fully lit, unless that would only magnify noise.
+    texture = _texture(green * min(_GLASS * count / white, _GLASS / _DARK), judged)
     blue, glow, red = blocks[judged].mean(axis=0)
     is_dark = white < _DARK * count
-    stain = _stain_contrast(blocks, judged)
     reason = None
     if texture.emits_light or (is_dark and glow > max(1.3 * red, 1.3 * blue, 8 * count)):
         reason = Refusal.WRONG_STAIN
@@ -71,11 +70,11 @@ def assess_brightfield(view: Frame) -> Brightfield:
         reason = Refusal.SATURATED
     elif not usable.any():
         reason = Refusal.DARK
-    elif _is_monochrome(blocks[usable]):
+    elif np.ptp(blocks, axis=2).max() < count:
         # Without colour, fuchsin cannot be told from the counterstain.
-        reason = Refusal.WRONG_STAIN if texture.contrast > 1 else Refusal.EMPTY
+        reason = Refusal.WRONG_STAIN if texture.coverage >= _LEAST_COVERAGE else Refusal.EMPTY
     doubt = None
-    if stain < _LEAST_STAIN:
+    if texture.coverage < _LEAST_COVERAGE:
         doubt = Refusal.EMPTY
     elif texture.focus < _LEAST_FOCUS:
         doubt = Refusal.BLURRED
@@ -90,7 +89,7 @@ def _block_means(image: Floats) -> Floats:
 
 class _Texture(NamedTuple):
     focus: float
-    contrast: float  # in the counts of an 8-bit camera
+    coverage: float  # the contrast that a quarter of the blocks reach; dust on glass covers less
     emits_light: bool
 
 
@@ -100,20 +99,9 @@ def _texture(green: Floats, judged: Blocks) -> _Texture:
     bands = fine - middle, middle - coarse
     narrow, broad = (cv2.blur(_block_means(band * band), (2, 2))[judged] for band in bands)
     noise = np.percentile(narrow, 5)
-    focus = np.sqrt(np.percentile((narrow - noise) / (broad + 2 * noise + 0.004), 99))
+    # The floor keeps noise and rounding, which are all fine detail, from passing for sharpness.
+    focus = np.sqrt(np.percentile((narrow - noise) / (broad + 6 * noise + 0.1), 99))
     # Stain darkens its details; fluorescence lights them up.
     third_moment = _block_means(bands[1] * bands[1] * bands[1])[judged].mean()
-    emits_light = third_moment > max(3 * broad.mean() ** 1.5, 0.01)
-    return _Texture(float(focus), float(np.sqrt(np.percentile(broad, 99))), bool(emits_light))
-
-
-def _stain_contrast(blocks: Floats, judged: Blocks) -> float:
-    """How far the more stained blocks differ in hue from their surroundings. Glass hardly does."""
-    hue = np.log((blocks[..., 2] + 1) / (blocks[..., 0] + 1))
-    return float(np.percentile(np.abs(hue - cv2.medianBlur(hue, 5))[judged], 95))
-
-
-def _is_monochrome(colours: Floats) -> bool:
-    """Whether all the variation is of one tint."""
-    _, second, first = np.linalg.eigvalsh(np.cov(colours.T, bias=True))
-    return bool(second <= _LEAST_COLOUR**2 * first)
+    emits_light = third_moment > max(3 * broad.mean() ** 1.5, 0.5)
+    return _Texture(float(focus), float(np.sqrt(np.percentile(broad, 75))), bool(emits_light))

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from tbscreen.bundle.archive import Bundle
 from tbscreen.bundle.models import OnnxModel
 from tbscreen.core.refusal import Refusal
-from tbscreen.vision.cascade import _checked as checked_frame
+from tbscreen.vision.cascade import checked_frame
 from tbscreen.vision.cascade import is_searchable
 from tbscreen.vision.detector import Detection, FieldAnalysis, Frame
 from tbscreen.vision.network_gates import BrightfieldGate, FluorescenceGate, Gate
@@ -70,15 +70,14 @@ class NetworkDetector:
         self, view: View, lit: NDArray[np.bool_], usual: float
     ) -> tuple[Floats, NDArray[np.float64]]:
         pixels = expose(view.pixels, self.bundle.smear.stain)
-        size = pixels.shape[1::-1]
+        size = pixels.shape[1], pixels.shape[0]
         inside = cv2.resize(lit.view(np.uint8), size, interpolation=cv2.INTER_NEAREST_EXACT)
         if not lit.all():
             # A field stop's black would upset the background of everything near its rim.
             pixels[inside == 0] = cv2.mean(pixels, inside)[: pixels.shape[2]]
-        boxes, scores = find_bacilli(self._grid(pixels), usual)
-        centres = (boxes[:, :2] + boxes[:, 2:]) / 2
-        x, y = centres.astype(int).clip(0, np.subtract(size, 1)).T
-        kept = (inside[y, x] > 0) & ((centres >= 0) & (centres <= size)).all(axis=1)
+        boxes, scores = find_bacilli(self._grid(pixels), size, usual)
+        x, y = ((boxes[:, :2] + boxes[:, 2:]) / 2).astype(int).T
+        kept = inside[y, x] > 0
         return boxes[kept], scores[kept]
 
     def _grid(self, pixels: NDArray[np.uint8]) -> Floats:

@@ -5,6 +5,7 @@ from the cell's centre to the box's (in cells), and the logarithms of the box's 
 (in typical sides).
 """
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 
@@ -12,27 +13,61 @@ OUTPUTS = 6
 CELL_PX = 4
 TYPICAL_SIDE_PX = 14.0
 LOWEST_SCORE = 0.02
-_SAME_BACILLUS_IOU = 0.4
+_SAME_BACILLUS_IOU = 0.5
+_EDGE_PX, _SCORE_AT_EDGE = 10, 0.4
+_CLUMP_LOGIT = -1.1  # a chance of a quarter
+_CLUMP_SIDE_PX = 24
+_CLUMP_WINDOW = np.ones((7, 7), np.uint8)
 _REACH = 2  # cells; no cell farther away answers for the same bacillus
 _NEIGHBOURS = np.mgrid[-_REACH : _REACH + 1, -_REACH : _REACH + 1].reshape(2, 1, -1)
 
 Floats = NDArray[np.float32]
 
 
-def find_bacilli(grid: Floats, clump_score: float) -> tuple[Floats, NDArray[np.float64]]:
-    """Single bacilli, and one more at `clump_score` for each clump in which none reaches it."""
-    boxes, single_scores = read_grid(grid)
-    scores = single_scores.astype(np.float64)
-    return boxes, scores
+def find_bacilli(
+    grid: Floats, size: tuple[int, int], min_score: float
+) -> tuple[Floats, NDArray[np.float64]]:
+    """Boxes (xmin, ymin, xmax, ymax) and scores in a view of `size`, which is width and height.
+
+    No clump has ever been marked, so the network's word on them is taken only where it matters:
+    they are added, at `min_score`, until the field counts as many bacilli as it has clumps.
+    """
+    boxes, heat = read_grid(grid)
+    centres = (boxes[:, :2] + boxes[:, 2:]) / 2
+    to_edge = np.minimum(centres, size - centres).min(axis=1)
+    # A rod that the frame cuts shows less of itself, and may be in the next field too.
+    scores = heat * np.interp(to_edge, (0, _EDGE_PX), (_SCORE_AT_EDGE, 1))
+    boxes, scores = boxes[to_edge > 0], scores[to_edge > 0]
+    clumps = _clump_centres(grid[1])
+    clumps = clumps[(clumps < size).all(axis=1)]
+    counted = boxes[scores >= min_score]
+    missing = len(clumps) - len(counted)
+    if missing <= 0:
+        return boxes, scores
+    taken = np.zeros(grid.shape[1:], np.uint8)
+    taken[tuple(((counted[:, :2] + counted[:, 2:]) // (2 * CELL_PX)).astype(int).T[::-1])] = 1
+    is_taken = cv2.dilate(taken, _CLUMP_WINDOW)[tuple((clumps // CELL_PX).astype(int).T[::-1])]
+    clumps = clumps[is_taken == 0][:missing]
+    added = np.hstack([clumps - _CLUMP_SIDE_PX / 2, clumps + _CLUMP_SIDE_PX / 2])
+    return np.vstack([boxes, added]), np.append(scores, np.full(len(added), min_score))
 
 
-def read_grid(grid: Floats, channel: int = 0) -> tuple[Floats, Floats]:
-    """Boxes (xmin, ymin, xmax, ymax, in the network's input pixels) and their scores.
+def _clump_centres(logits: Floats) -> Floats:
+    """Surest first."""
+    rows, columns = np.nonzero(
+        (logits > _CLUMP_LOGIT) & (logits == cv2.dilate(logits, _CLUMP_WINDOW))
+    )
+    order = np.argsort(-logits[rows, columns])
+    return (np.stack([columns, rows], axis=1)[order].astype(np.float32) + 0.5) * CELL_PX
+
+
+def read_grid(grid: Floats) -> tuple[Floats, Floats]:
+    """The boxes and scores of single bacilli.
 
     A cell speaks for a bacillus unless a surer neighbour draws much the same box; the neighbours
     that agree then vote on the box. All of it is local, so time grows only with the count.
     """
-    heat = np.pad(1 / (1 + np.exp(-grid[channel].clip(-30, 30))), _REACH)
+    heat = np.pad(1 / (1 + np.exp(-grid[0].clip(-30, 30))), _REACH)
     rows, columns = np.nonzero(heat >= LOWEST_SCORE)
     scores = heat[rows, columns]
     shape = grid[2:, rows - _REACH, columns - _REACH].T

@@ -37,8 +37,9 @@ from tbscreen_export.learning.slides import Slide, find_slides, pixel_size_of
 HELD_OUT_SHARE = 0.3
 DEFAULT_SCALES: dict[Stain, str] = {"auramine": "who-fm-200x", "zn": "who-zn-1000x"}
 USUAL_UM_PER_PX: dict[Stain, float] = {"auramine": 0.25, "zn": 0.06}
-_PRECISION_WEIGHT = 0.8  # of the F-score that sets the threshold: F0.5
-_LEAST_KEPT = 0.7  # of that sensitivity, when negative slides ask for a higher threshold
+_LEAST_KEPT = (
+    0.7  # of the sensitivity at the best F1, when negative slides ask for a higher threshold
+)
 _TRIAL_SCORE = 0.5
 
 
@@ -137,15 +138,14 @@ def hold_out(sizes: dict[str, int], seed: int) -> list[str]:
 
 
 def choose_min_score(marked: Ranking, negative: Ranking) -> float:
-    """The best F0.5 on marked fields, raised toward the paper's false-alarm rate on negatives."""
+    """The best F1 on marked fields, raised toward the paper's false-alarm rate on negatives."""
     scores, sensitivity, precision = marked.curve()
     if not marked.found():
         raise BadInput(
             "The trained detector found none of the held-out bacilli. "
             "Check the stain, the pixel size and the boxes, or train for more steps."
         )
-    mean = _PRECISION_WEIGHT * sensitivity + (1 - _PRECISION_WEIGHT) * precision
-    best = int(np.argmax(sensitivity * precision / np.maximum(mean, 1e-9)))
+    best = int(np.argmax(sensitivity * precision / np.maximum(sensitivity + precision, 1e-9)))
     allowed = int(PAPER_FALSE_ALARMS_PER_MM2 * negative.area_mm2)
     if len(negative.scores) <= allowed:
         return float(scores[best])

@@ -23,6 +23,7 @@ CROP_PX = 128
 WINDOW_PX = 208  # holds a crop that has been turned and zoomed out
 BOXES_PER_CROP = 24
 BOX_MARGIN_PX = 8.0  # how much larger than its rod a box is drawn
+_COARSE_SHARE = 0.12  # of crops, as a camera with pixels twice as wide would show them
 _MOST_CLUMPS = 2048
 FAR_AWAY = 1e4  # where absent boxes and clumps are put
 
@@ -145,7 +146,7 @@ class CropSource:
         return torch.exp(varied + mean + exposure) - BLACK_LEVEL
 
     def _photograph(self, pixels: Tensor) -> Tensor:
-        """Defocus or sharpening, noise, hot pixels and clipping."""
+        """Defocus or sharpening, coarse pixels, noise, hot pixels and clipping."""
         sigma = self._uniform(0.5, 1.3, 1)
         kernel = torch.softmax(-(((self._steps(7) - 3) / sigma) ** 2) / 2, dim=1)
         kernel = kernel.repeat_interleave(self._bands, dim=0)
@@ -156,6 +157,8 @@ class CropSource:
             0.5 * self._recipe.distortion, 1, 1, 1
         )
         pixels = torch.lerp(pixels, soft.view(pixels.shape), amount)
+        coarse = functional.interpolate(functional.avg_pool2d(pixels, 2), None, 2, "bicubic")
+        pixels = torch.where(self._chance(_COARSE_SHARE, 1, 1, 1), coarse, pixels)
         pixels = (
             pixels
             + torch.randn_like(pixels)

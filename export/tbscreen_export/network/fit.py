@@ -14,6 +14,7 @@ from tbscreen.core.durable import write_durably
 from tbscreen_export.network.crops import CropSource
 from tbscreen_export.network.loss import detection_loss
 from tbscreen_export.network.model import Network
+from tbscreen_export.network.optimiser import Optimiser
 from tbscreen_export.network.recipe import Recipe, TrainingField
 
 CHECKPOINTS_PER_RUN = 10
@@ -41,16 +42,7 @@ def fit(
         network = copy.deepcopy(start).eval()
     network.to(device, memory_format=torch.channels_last)
     averaged = copy.deepcopy(network).eval()
-    optimiser = torch.optim.AdamW(
-        [
-            {"params": [p for p in network.parameters() if p.ndim > 1]},
-            {"params": [p for p in network.parameters() if p.ndim == 1], "weight_decay": 0},
-        ],
-        lr=torch.tensor(0.0, device=device),
-        weight_decay=recipe.weight_decay,
-        fused=True,
-        capturable=device.type == "cuda",
-    )
+    optimiser = Optimiser(network, recipe.weight_decay)
     path = checkpoints / f"{_run_name(fields, recipe, teacher, start)}.pt"
     done = 0
     if path.exists():
@@ -60,7 +52,7 @@ def fit(
         if done == recipe.steps:
             return averaged.cpu()
         network.load_state_dict(saved["network"])
-        optimiser.load_state_dict(saved["optimiser"])
+        optimiser.restore(saved["optimiser"])
     checkpoints.mkdir(parents=True, exist_ok=True)
 
     crops = CropSource(fields, recipe, device)
@@ -79,16 +71,13 @@ def fit(
             with torch.no_grad():
                 taught = None if teacher is None else teacher(batch.pixels)
             grid = network(batch.pixels)
-        optimiser.zero_grad()
-        detection_loss(grid, batch, recipe, taught).backward()
-        optimiser.step()
+        optimiser.descend(detection_loss(grid, batch, recipe, taught))
 
     learn = _GraphedStep(one_step) if device.type == "cuda" else one_step
     for step in progress(range(done, recipe.steps)):
         # Seeding by step makes a resumed run draw the crops that an unbroken one would have.
         torch.manual_seed(recipe.seed * recipe.steps + step)
-        for group in optimiser.param_groups:
-            group["lr"].fill_(recipe.learning_rate * _schedule((step + 0.5) / recipe.steps))
+        optimiser.rate.fill_(recipe.learning_rate * _schedule((step + 0.5) / recipe.steps))
         learn()
         if (recipe.steps - 1 - step) % STEPS_PER_AVERAGE == 0:
             weight = min(1, STEPS_PER_AVERAGE / (AVERAGED_SHARE * (step + 1)))
@@ -96,7 +85,7 @@ def fit(
         if (recipe.steps - 1 - step) % math.ceil(recipe.steps / CHECKPOINTS_PER_RUN) == 0:
             state = {"steps": step + 1, "averaged": averaged.state_dict()}
             if step + 1 < recipe.steps:
-                state |= {"network": network.state_dict(), "optimiser": optimiser.state_dict()}
+                state |= {"network": network.state_dict(), "optimiser": optimiser.state()}
             content = io.BytesIO()
             torch.save(state, content)
             write_durably(path, content.getvalue())

@@ -24,7 +24,7 @@ class Recipe:
     widths: tuple[int, int, int] = (32, 64, 96)
     depths: tuple[int, int, int] = (1, 2, 3)
     learning_rate: float = 4e-3
-    weight_decay: float = 0.05
+    weight_decay: float = 0.1
     seed: int = 0
     distortion: float = 1.0  # scales the changes of colour, zoom, focus and noise
     turned_share: float = 0.6  # of crops, turned by any angle rather than by quarters
