@@ -109,7 +109,7 @@ def _reduced(levels: NDArray[Any]) -> NDArray[np.float32]:
     factor = max(1, min(levels.shape) // WORKING_PX)
     height, width = (side - side % factor for side in levels.shape)
     rows = levels[:height, :width].reshape(-1, factor, width).sum(axis=1, dtype=np.float32)
-    return np.asarray(sum(rows[:, start::factor] for start in range(factor))) / factor**2
+    return np.asarray(sum(rows[:, start::factor] for start in range(factor)) / factor**2)
 
 
 def _range(levels: NDArray[np.float32], tail: float) -> tuple[float, float]:

@@ -10,8 +10,8 @@ from tbscreen.core.tables import Row, read_table
 from tbscreen.xray.finding import films_among
 
 _LABELS = {
-    **dict.fromkeys(("1", "tb", "positive", "yes", "true"), True),
-    **dict.fromkeys(("0", "normal", "negative", "no", "false"), False),
+    **dict.fromkeys(("1", "1.0", "tb", "positive", "yes", "true"), True),
+    **dict.fromkeys(("0", "0.0", "normal", "negative", "no", "false"), False),
 }
 NO_FINDING = "no finding"
 
