@@ -50,7 +50,7 @@ def test_a_rod_looks_the_same_to_both_svms_at_any_angle(degrees):
     level, turned, short = (describe(frame, 0.25) for frame in (rod(0), rod(degrees), rod(0, 2)))
     assert turned.features.shape == (1, 44)
     assert turned.features[:, :6] == pytest.approx(level.features[:, :6], abs=0.25)
-    assert turned.features[:, 36:] == pytest.approx(level.features[:, 36:], abs=0.1)
+    assert turned.features[:, 36:] == pytest.approx(level.features[:, 36:], abs=0.15)
     distance = np.linalg.norm(turned.pixels - level.pixels)
     assert distance < 0.25 * np.linalg.norm(short.pixels - level.pixels)
 

@@ -64,8 +64,20 @@ def test_a_truncated_file_is_refused_in_silence(tmp_path, capfd, suffix, frame, 
     assert capfd.readouterr().err == ""
 
 
-def test_a_tiff_whose_header_survives_its_truncation_is_refused(tmp_path):
-    Image.fromarray(GREY).save(tmp_path / "whole.tif", tiffinfo={278: 10})  # rows per strip
+@pytest.mark.parametrize("dtype", ["u1", "u2"])
+def test_a_compressed_tiff_with_a_hole_in_it_is_refused_in_silence(tmp_path, capfd, dtype):
+    content = bytearray(encoded(".tif", np.tile(GREY, (4, 4)).astype(dtype)))
+    content[20_000:40_000] = bytes(20_000)
+    with pytest.raises(UnreadableImage, match="not a whole"):
+        read(tmp_path, content)
+    assert capfd.readouterr().err == ""
+
+
+@pytest.mark.parametrize("dtype", ["u1", "u2"])
+def test_a_tiff_whose_header_survives_its_truncation_is_refused(tmp_path, dtype):
+    Image.fromarray(GREY.astype(dtype)).save(
+        tmp_path / "whole.tif", tiffinfo={278: 10}
+    )  # rows per strip
     with pytest.raises(UnreadableImage, match="not a whole"):
         read(tmp_path, (tmp_path / "whole.tif").read_bytes()[:-3000])
 

@@ -1,5 +1,6 @@
 """A fluorescence microscope's settings, and the point-spread function that follows from them."""
 
+import math
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -41,7 +42,7 @@ class Optics:
         return self.width * self.um_per_px, self.height * self.um_per_px
 
     def blur_radius_um(self, defocus_um: float) -> float:
-        return abs(defocus_um) * self.numerical_aperture / (1 - self.numerical_aperture**2) ** 0.5
+        return abs(defocus_um) * self.numerical_aperture / math.sqrt(1 - self.numerical_aperture**2)
 
 
 @lru_cache(maxsize=512)

@@ -8,6 +8,7 @@ from functools import cache, lru_cache
 import cv2
 import numpy as np
 from numpy.random import Generator
+from numpy.typing import NDArray
 
 from tbscreen.simulate.optics import Image, Optics, transfer_function
 from tbscreen.simulate.shapes import FLUX, SIGMA, Floats, X, Y
@@ -76,8 +77,8 @@ def _background(
     origin = np.floor(corner / step_um).astype(int) - margin
     width, height = (side // _COARSE + 2 * margin + 2 for side in (optics.width, optics.height))
 
-    def on_grid(points: Floats) -> np.ndarray:
-        return np.rint(points / step_um).astype(np.int32) - origin.astype(np.int32)
+    def on_grid(points: Floats) -> NDArray[np.int32]:
+        return np.asarray(np.rint(points / step_um) - origin, np.int32)
 
     cells, strands, grit = np.zeros((3, height, width), np.uint8)
     for tile in tiles:
@@ -161,7 +162,7 @@ def _stop_radius_px(optics: Optics) -> float:
 
 
 @lru_cache(maxsize=1)
-def _sensor(optics: Optics) -> tuple[Image, np.ndarray, Floats]:
+def _sensor(optics: Optics) -> tuple[Image, NDArray[np.int64], Floats]:
     """The light that reaches each pixel, and the hot pixels' places and levels."""
     x, y = (np.arange(n, dtype=np.float32) - n / 2 for n in (optics.width, optics.height))
     radius2 = x**2 + y[:, None] ** 2
@@ -185,7 +186,7 @@ def _expose(light: Image, optics: Optics, rng: Generator) -> Frame:
     counts = top_count / 255
     depth, dtype = (cv2.CV_8U, np.uint8) if optics.bits == 8 else (cv2.CV_16U, np.uint16)
     bank = _noise_bank()
-    bands = []
+    bands: list[Frame] = []
     for tint in optics.tint or (1.0,):
         band = np.empty(light.shape, dtype)
         for top in range(0, optics.height, _STRIP_ROWS):

@@ -16,7 +16,7 @@ _NOMINAL_BLUR_UM = 0.33
 
 
 def _spread(rng: Generator, n: int, median: float, sigma: float, low: float, high: float) -> Floats:
-    return np.clip(median * np.exp(sigma * rng.standard_normal((n, 1))), low, high)
+    return np.asarray(np.clip(median * np.exp(sigma * rng.standard_normal((n, 1))), low, high))
 
 
 def _objects(
@@ -76,7 +76,7 @@ def specks(rng: Generator, n: int) -> Floats:
     """Points of stain, round or slightly drawn out."""
     x = _along(3) * np.minimum(np.abs(rng.normal(0, 0.55, (n, 1))), 1.3)
     sigma = _spread(rng, n, 0.14, 0.6, 0.03, 0.5)
-    return _objects(rng, x, 0 * x, sigma, np.ones((n, 3)), _debris_peak(rng, n))
+    return _objects(rng, x, 0.0 * x, sigma, np.ones((n, 3)), _debris_peak(rng, n))
 
 
 def grains(rng: Generator, n: int) -> Floats:
@@ -152,14 +152,14 @@ def glares(rng: Generator, n: int) -> Floats:
     reach = _spread(rng, n, 1.0, 0.6, 0.3, 3.5)
     x, y = rng.normal(0, 1, (2, n, 6)) * reach
     sigma = reach * rng.uniform(0.3, 0.9, (n, 6))
-    return _objects(rng, x, y, sigma, sigma**2, _spread(rng, n, 500, 0.7, 150, 2000))
+    return _objects(rng, x, y, sigma, np.square(sigma), _spread(rng, n, 500, 0.7, 150, 2000))
 
 
 def splinters(rng: Generator, n: int) -> Floats:
     """Straight, stubby and only a little broader than a bacillus: the hardest impostors."""
     x = _along(12) * rng.uniform(2.0, 4.5, (n, 1))
     sigma = rng.uniform(0.26, 0.42, (n, 1))
-    return _objects(rng, x, 0 * x, sigma, np.ones((n, 12)), _rod_peak(rng, n))
+    return _objects(rng, x, 0.0 * x, sigma, np.ones((n, 12)), _rod_peak(rng, n))
 
 
 # Per mm² of an ordinary smear: about 110 objects in a 0.31 mm² field.

@@ -5,6 +5,7 @@ from functools import lru_cache
 
 import numpy as np
 from numpy.random import Generator
+from numpy.typing import NDArray
 
 from tbscreen.simulate import shapes
 from tbscreen.simulate.shapes import FLUX, Floats, X, Y
@@ -31,7 +32,7 @@ class Smear:
     depth_um: float = 0.8  # standard deviation of the objects' heights
     size_um: tuple[float, float] = (30_000.0, 20_000.0)  # an ellipse; bare glass lies outside
 
-    def covers(self, x_um: Floats | float, y_um: Floats | float) -> np.ndarray:
+    def covers(self, x_um: Floats | float, y_um: Floats | float) -> NDArray[np.bool_]:
         return np.asarray(np.hypot(x_um / self.size_um[0], y_um / self.size_um[1]) <= 0.5)
 
 
@@ -111,7 +112,7 @@ def _clump(rng: Generator, rods: Floats, places: Floats, chance: float) -> None:
         places[index] = places[index - 1] + (step.real, step.imag)
 
 
-def _points(places: Floats, offsets: np.ndarray) -> Floats:
+def _points(places: Floats, offsets: NDArray[np.complex128]) -> Floats:
     return np.asarray(places[:, None] + np.stack([offsets.real, offsets.imag], axis=2))
 
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from tbscreen.vision.detector import Box
 from tbscreen.vision.features import Pose
-from tbscreen.vision.segmentation import UM_PER_PX, Indices, Objects
+from tbscreen.vision.segmentation import UM_PER_PX, Floats, Indices, Objects
 
 _ROD_AREA_UM2 = 3.3
 _CLUMP_AREA_UM2 = 5.5
@@ -40,7 +40,7 @@ def bacillus_boxes(objects: Objects, pose: Pose, chosen: Indices) -> list[list[B
     return boxes
 
 
-def _in_frame(low: np.ndarray, high: np.ndarray, corners: Indices, scale: float) -> Indices:
+def _in_frame(low: Floats, high: Floats, corners: Indices, scale: float) -> Indices:
     # Outlines keep one pixel from their patch's edge, so the margin stays inside the frame.
     edges = np.hstack([low - _MARGIN_PX, high + 1 + _MARGIN_PX]) * scale
     return np.asarray(np.rint(edges).astype(np.intp) + np.tile(corners, 2))

@@ -1,5 +1,6 @@
 """Reading a field's picture from a file, whole or not at all."""
 
+import ctypes
 import io
 import struct
 import warnings
@@ -7,7 +8,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-from PIL import Image, TiffImagePlugin
+from PIL import Image, TiffImagePlugin, _imaging
 
 from tbscreen.core.errors import TbscreenError
 from tbscreen.vision.detector import Frame
@@ -19,6 +20,7 @@ _PNG_BIT_DEPTH_AT = 24
 
 # A bad file is reported once, by UnreadableImage; the decoders would add lines of their own.
 cv2.setLogLevel(0)
+ctypes.CDLL(_imaging.__file__).TIFFSetErrorHandler(None)
 warnings.filterwarnings("ignore", module=r"PIL\.")
 
 
@@ -56,31 +58,20 @@ def _decode(content: bytes, path: Path) -> Frame:
     with Image.open(stream, formats=("PNG", "JPEG", "TIFF")) as image:
         if image.width * image.height > MAX_PIXELS:
             raise _too_large(path)
+        # Pillow would cut 16-bit colour to 8 bits, and OpenCV passes over damage in 8-bit files.
         if isinstance(image, TiffImagePlugin.TiffImageFile):
-            _require_every_strip(image, len(content))
-            return _decode_with_opencv(content)
-        if image.format != "PNG":
-            # libjpeg paints the rest of a half-written file without complaint.
-            if content.find(_JPEG_END, stream.tell()) < 0:
-                raise EOFError
-        elif content[_PNG_BIT_DEPTH_AT] == 16:
-            image.verify()
-            return _decode_with_opencv(content)  # Pillow would cut colour to 8 bits
+            if max(image.tag_v2.get(TiffImagePlugin.BITSPERSAMPLE, (1,))) > 8:
+                return _decode_with_opencv(content)
+        elif image.format == "PNG":
+            if content[_PNG_BIT_DEPTH_AT] == 16:
+                image.verify()
+                return _decode_with_opencv(content)
+        elif content.find(_JPEG_END, stream.tell()) < 0:
+            raise EOFError  # libjpeg would paint the rest of a half-written file
         if image.mode in ("1", "L", "LA"):
             return np.array(image.convert("L"))
         rgb = image if image.mode == "RGB" else image.convert("RGB")
         return cv2.cvtColor(np.asarray(rgb), cv2.COLOR_RGB2BGR)
-
-
-def _require_every_strip(image: TiffImagePlugin.TiffImageFile, file_bytes: int) -> None:
-    """OpenCV fills a TIFF's missing strips in silence."""
-    tags = image.tag_v2
-    starts = tags.get(TiffImagePlugin.STRIPOFFSETS) or tags.get(TiffImagePlugin.TILEOFFSETS, ())
-    sizes = tags.get(TiffImagePlugin.STRIPBYTECOUNTS) or tags.get(
-        TiffImagePlugin.TILEBYTECOUNTS, ()
-    )
-    if any(start + size > file_bytes for start, size in zip(starts, sizes, strict=True)):
-        raise EOFError
 
 
 def _decode_with_opencv(content: bytes) -> Frame:

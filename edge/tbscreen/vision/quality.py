@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from tbscreen.core.refusal import Refusal
 from tbscreen.vision.candidates import Survey, background_spread
+from tbscreen.vision.detector import Frame
 from tbscreen.vision.segmentation import Spots
 
 Blocks = NDArray[np.bool_]
@@ -21,7 +22,6 @@ WIDEST_UM = 1.33  # when points of light are wider than this, most bacilli are m
 _BLACK, _DARK, _DIM = 1, 4, 7  # background levels, in the counts of an 8-bit camera
 _WELL_EXPOSED = 20
 _CLEAR_CONTRAST, _CLEAR_SPREADS = 6, 12
-_SHARP_SHARE = 0.2
 _SHARP_IN_DIM_PER_MM2 = 80
 _CROWD = 8  # this many bacilli prove a frame readable, whatever else is wrong with it
 _SQUARE = np.ones((5, 5), np.uint8)
@@ -96,9 +96,12 @@ def refusal_of(lighting: Lighting, spots: Spots, bacilli: int, widest_um: float)
         return Refusal.SMEAR_EDGE
     if lighting.is_washed_out:
         return Refusal.SATURATED
-    if sharp < _SHARP_SHARE * clear and clear >= 3:
+    # Scraps of cell are broad in any focus, so the narrower spots are held to a higher share,
+    # less what chance could take from it.
+    narrow = np.count_nonzero(is_clear & (spots.widths_um <= 1.5 * widest_um))
+    if (clear >= 3 and sharp < 0.2 * clear) or sharp < 0.45 * narrow - 0.6 * math.sqrt(narrow):
         return Refusal.BLURRED
-    if sharp < (1 if bacilli else 3):
+    if sharp < 3 and not bacilli:
         return Refusal.BLURRED if clear - sharp >= 3 else Refusal.EMPTY
     return None
 
@@ -123,7 +126,7 @@ def _is_brightfield(
     return bool(dark > 1.5 * bright and dark > 0.03 * len(excess) * max(spread, 1) ** 2)
 
 
-def _inside_field_stop(background: NDArray[np.generic]) -> Blocks:
+def _inside_field_stop(background: Frame) -> Blocks:
     """The convex lit region if the corners are dark, less its rim; otherwise everything."""
     height, width = background.shape
     everything = np.ones((height, width), bool)

@@ -35,7 +35,7 @@ def fingerprint(grey: NDArray[Any], usable: NDArray[np.bool_] | None = None) -> 
 
     `usable` is a map of any size over the view; it keeps a field stop's rim out.
     """
-    view = grey.astype(np.float32)
+    view: NDArray[Any] = grey.astype(np.float32)
     if max(view.shape) > MAP_SIDE:
         shrink = MAP_SIDE / max(view.shape)
         size = [max(1, round(side * shrink)) for side in view.shape[::-1]]
@@ -47,7 +47,7 @@ def fingerprint(grey: NDArray[Any], usable: NDArray[np.bool_] | None = None) -> 
     inner[2:-2, 2:-2] = 1
     if usable is not None and not usable.all():
         lit = cv2.resize(usable.astype(np.uint8), (width, height), interpolation=cv2.INTER_NEAREST)
-        inner &= cv2.erode(lit, np.ones((7, 7), np.uint8))
+        inner[cv2.erode(lit, np.ones((7, 7), np.uint8)) == 0] = 0
     sample = np.sort(detail[::3, ::3][inner[::3, ::3] > 0])
     # The lowest quarter stays background even when the view is crowded.
     spread = float(sample[len(sample) // 4]) / 0.32 + 1e-3 if len(sample) else 1.0

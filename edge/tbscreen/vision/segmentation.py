@@ -117,7 +117,7 @@ def _cut_patches(survey: Survey, cells: Indices, side: int) -> tuple[_Patches, S
 
     smooth -= np.repeat(bases, PATCH_PX)
     smooth *= np.repeat(PEAK / peaks, PATCH_PX)
-    strip = cv2.add(smooth, 0, dtype=cv2.CV_8U)
+    strip = np.asarray(cv2.add(smooth, np.zeros(1), dtype=cv2.CV_8U), np.uint8)
     spots = Spots(peaks, contrast, _widths_um(strip, seeds))
 
     # The preprocessor's second rule: enough bright pixels. Most specks end here.
@@ -185,7 +185,7 @@ def _colours(
 
 def _ring(width: int) -> Indices:
     """For each patch in a strip, the pixels that measure its background."""
-    return np.arange(0, width, PATCH_PX)[:, None] + (_RING_Y * width + _RING_X)
+    return np.asarray(np.arange(0, width, PATCH_PX)[:, None] + (_RING_Y * width + _RING_X))
 
 
 def _strips(frame: Frame, corners: Indices, side: int) -> tuple[Floats, Floats]:
@@ -194,7 +194,7 @@ def _strips(frame: Frame, corners: Indices, side: int) -> tuple[Floats, Floats]:
     shape = (height - side + 1, width - side + 1, side, side, *bands)
     windows = as_strided(frame, shape, frame.strides[:2] + frame.strides, writeable=False)
     strip = windows[corners[:, 1], corners[:, 0]].swapaxes(0, 1).reshape(side, -1, *bands)
-    raw = cv2.min(strip, cv2.dilate(strip, _NEIGHBOURS)).astype(np.float32)
+    raw: NDArray[Any] = cv2.min(strip, cv2.dilate(strip, _NEIGHBOURS)).astype(np.float32)
     if bands:
         # JPEG keeps luminance sharp and blurs each band, green included.
         raw = cv2.cvtColor(raw, cv2.COLOR_BGR2GRAY)
@@ -220,9 +220,12 @@ def _widths_um(strip: NDArray[np.uint8], seeds: Indices) -> Floats:
 
 def _outline(strip: NDArray[np.uint8], seeds: Indices) -> NDArray[np.bool_]:
     """Canny edges, closed and filled. The bright core does the filling, so a gap cannot leak."""
-    edges = cv2.Canny(cv2.max(strip, _NOISE_FLOOR), *_CANNY, L2gradient=True)
+    dx, dy = cv2.spatialGradient(
+        cv2.max(strip, np.full(1, _NOISE_FLOOR)), borderType=cv2.BORDER_REPLICATE
+    )
+    edges = cv2.Canny(dx, dy, *_CANNY, L2gradient=True)
     filled = cv2.bitwise_and(edges, cv2.threshold(strip, _RIM, 255, cv2.THRESH_BINARY)[1])
-    filled |= cv2.threshold(strip, _CORE, 255, cv2.THRESH_BINARY)[1]
+    filled = cv2.bitwise_or(filled, cv2.threshold(strip, _CORE, 255, cv2.THRESH_BINARY)[1])
     filled = cv2.morphologyEx(filled, cv2.MORPH_CLOSE, _SQUARE)
     # Cutting out a brighter neighbour and its halo frees a faint rod that lies against it.
     brighter = cv2.dilate(cv2.threshold(strip, _BRIGHTER, 255, cv2.THRESH_BINARY)[1], _HALO)
