@@ -1,3 +1,4 @@
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -51,8 +52,10 @@ def test_clean_fields_cannot_undo_a_positive():
     assert SAFE.decision(evidence) is Decision.POSITIVE
 
 
-def test_dirty_betas_cannot_explain_away_a_count_that_who_would_report():
-    evidence = read(DIRTY, [1] * 305)
+@pytest.mark.parametrize(("hits", "fields"), [([1], 61), ([1, 0, 0], 305)], ids=["1+", "scanty"])
+def test_dirty_betas_cannot_explain_away_a_count_that_who_would_report(hits, fields):
+    evidence = read(DIRTY, (hits * 305)[:305])
+    assert evidence.fields == fields
     assert evidence.log_odds_nano > 0
     assert DIRTY.decision(evidence) is Decision.INCONCLUSIVE
     assert DIRTY.is_complete(evidence)

@@ -18,6 +18,9 @@ class Grade(StrEnum):
         return self not in (Grade.INCOMPLETE, Grade.NEGATIVE, Grade.CONFIRM)
 
 
+PLUS_GRADES = (Grade.ONE_PLUS, Grade.TWO_PLUS, Grade.THREE_PLUS)
+
+
 @dataclass(frozen=True, slots=True)
 class Scale:
     """One column of the grading table. A field is an eyepiece field, not a camera frame."""
@@ -49,9 +52,8 @@ class Scale:
 
     def least_area_um2(self, grade: Grade) -> int:
         """The area below which `grade` is only provisional."""
-        pluses = (Grade.ONE_PLUS, Grade.TWO_PLUS, Grade.THREE_PLUS)
-        if grade in pluses:
-            return self.fields_for_plus[pluses.index(grade)] * self.field_um2
+        if grade in PLUS_GRADES:
+            return self.fields_for_plus[PLUS_GRADES.index(grade)] * self.field_um2
         return self.length_um2
 
 

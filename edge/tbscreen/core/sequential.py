@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
-from tbscreen.core.grading import SCALES, Grade, Scale
+from tbscreen.core.grading import PLUS_GRADES, SCALES, Grade, Scale
 from tbscreen.core.posterior import PATCHES_PER_PAPER_FIELD, Beta, Calibration, area_of, patches_in
 
 # About the paper's 300 fields. A slide still undecided by then needs a person, not more fields.
@@ -70,10 +70,13 @@ class SafeRule:
         return evidence
 
     def is_decided(self, evidence: Evidence) -> bool:
-        return evidence.reached_positive or (
-            evidence.log_odds_nano >= self.calibration.negative_at_nano
-            and self.decision(evidence) is Decision.NEGATIVE
-        )
+        if evidence.reached_positive:
+            return True
+        # A whole length that counts 1+ or more needs a person's review, whatever the betas say.
+        if evidence.area_um2 >= self.scale.length_um2 and self.grade(evidence) in PLUS_GRADES:
+            return True
+        sure = evidence.log_odds_nano >= self.calibration.negative_at_nano
+        return sure and self.decision(evidence) is Decision.NEGATIVE
 
     def is_complete(self, evidence: Evidence) -> bool:
         """Decided and read far enough for the grade, or read as far as is worthwhile."""
