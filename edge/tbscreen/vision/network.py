@@ -11,8 +11,7 @@ from numpy.typing import NDArray
 from tbscreen.bundle.archive import Bundle
 from tbscreen.bundle.models import OnnxModel
 from tbscreen.core.refusal import Refusal
-from tbscreen.vision.cascade import checked_frame
-from tbscreen.vision.cascade import is_searchable
+from tbscreen.vision.cascade import checked_frame, is_searchable
 from tbscreen.vision.detector import Detection, FieldAnalysis, Frame
 from tbscreen.vision.network_gates import BrightfieldGate, FluorescenceGate, Gate
 from tbscreen.vision.network_grid import CELL_PX, OUTPUTS, Floats, find_bacilli

@@ -12,11 +12,9 @@ from tbscreen.vision.brightfield import BLOCK_PX, assess_brightfield
 from tbscreen.vision.candidates import Preprocessor
 from tbscreen.vision.cascade import outlined
 from tbscreen.vision.detector import Frame
-from tbscreen.vision.quality import assess_lighting, focus_of, refusal_of
+from tbscreen.vision.quality import WIDEST_UM, assess_lighting, focus_of, refusal_of
 from tbscreen.vision.repeats import fingerprint
 from tbscreen.vision.segmentation import Spots
-
-_WIDEST_UM = 1.45
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,11 +56,10 @@ class FluorescenceGate:
         survey = self._preprocessor.survey(frame)
         lighting = assess_lighting(survey)
         batches = [] if lighting.reason else [s for _, s in outlined(survey, lighting, False)]
-        measured = [(spots.peaks, spots.contrast, spots.widths_um) for spots in batches]
-        spots = Spots(*np.hstack([np.empty((3, 0), np.float32), *measured]))
+        spots = Spots.joined(batches)
         return Sight(
             lighting.reason,
-            lambda bacilli: refusal_of(lighting, spots, bacilli, _WIDEST_UM),
+            lambda bacilli: refusal_of(lighting, spots, bacilli, WIDEST_UM),
             focus_of(lighting, spots),
             lighting.lit,
             lighting.usable,

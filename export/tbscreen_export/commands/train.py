@@ -101,7 +101,14 @@ def command(
     bundle = write_bundle(out, model.manifest(out.stem, trained.smear), model.with_card(card))
     figures = {"min_score": trained.smear.min_score, **asdict(trained.validation)}
     if options.wants_json():
-        print_json({"bundle_sha256": bundle.sha256, "held_out": trained.held_out, **figures})
+        print_json(
+            {
+                "bundle_sha256": bundle.sha256,
+                "held_out": trained.held_out,
+                "by_slide": material.by_slide,
+                **figures,
+            }
+        )
     else:
-        print_table([f"On {len(trained.held_out)} held-out slides", ""], figures.items())
+        print_table(["On held-out fields", ""], figures.items())
         print(f"Wrote {printable(out)}.")

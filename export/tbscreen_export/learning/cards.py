@@ -28,6 +28,8 @@ def training_card(name: str, material: Material, trained: Trained, about: str) -
             "as detections that matched no box, because no negative slide was held out. Some of "
             "those are unmarked bacilli, so the true rate on negative slides is unknown"
         )
+    groups = "slides or capture runs" if material.by_slide else "parts of slides"
+    caution = "" if material.by_slide else "**Validation was not by slide, so it is optimistic.** "
     return f"""# {name}
 
 Finds acid-fast bacilli in {_STAINS[material.stain]} smears. {_WARNING}
@@ -37,14 +39,14 @@ Finds acid-fast bacilli in {_STAINS[material.stain]} smears. {_WARNING}
 ## Data
 
 {len(fields)} fields with {sum(len(field.boxes) for field in fields):,} boxes from \
-{len({field.group for field in fields})} slides or capture runs, at about \
+{len({field.group for field in fields})} {groups}, at about \
 {trained.smear.um_per_px:g} µm a pixel, and {len(material.negatives)} negative slides.
 
 {about}
 
 ## Validation
 
-The same recipe was first fitted without {len(trained.held_out)} of the slides or runs. On their \
+{caution}The same recipe was first fitted without {len(trained.held_out)} of them. On their \
 {measured.fields} fields and {measured.bacilli} boxes, which also set the threshold of \
 {trained.smear.min_score:.3f}:
 

@@ -1,6 +1,7 @@
 """Teaching the SVM cascade."""
 
 from collections.abc import Collection
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -9,7 +10,7 @@ from tbscreen.vision.crops import CROP_UM_PER_PX
 from tbscreen.vision.detector import FieldAnalysis, Frame
 from tbscreen_export.box_metrics import centres_inside
 from tbscreen_export.cascade.examples import Examples, describe, from_boxed_field, from_crop, joined
-from tbscreen_export.cascade.fitting import fit_cascade
+from tbscreen_export.cascade.fitting import FOLDS, fit_cascade
 from tbscreen_export.cascade.synthetic import simulated_examples
 from tbscreen_export.learning.learner import REVIEWED, Model
 from tbscreen_export.learning.purity import unlike_false_alarms
@@ -68,6 +69,8 @@ class CascadeLearner:
         easy = easy[:: 1 + len(easy) * _EASY_PER_FIELD // _MOST_EASY]
         site = [*kept(self._known), *alarms, *probable, *easy]
         examples = joined([*self._simulated, *site] or [_no_examples()])
+        if min(len(set(examples.groups[examples.is_bacillus == side])) for side in (0, 1)) < FOLDS:
+            examples = _in_stretches(examples)
         weights = np.ones(len(examples), np.float32)
         if self._simulated:
             weights[sum(map(len, self._simulated)) :] = _SITE_WEIGHT
@@ -94,6 +97,14 @@ class CascadeLearner:
         boxes = [detection.box for detection in seen.detections if detection.score >= min_score]
         detected = centres_inside(boxes, candidates.boxes).any(axis=0)
         return candidates.labelled(is_bacillus, group), detected
+
+
+def _in_stretches(examples: Examples) -> Examples:
+    """With too few slides for the cascade's own folds, consecutive objects stand in for them."""
+    groups = np.empty(len(examples), int)
+    for side in (examples.is_bacillus, ~examples.is_bacillus):
+        groups[side] = np.linspace(0, FOLDS, side.sum(), endpoint=False)
+    return replace(examples, groups=groups.astype(str))
 
 
 def _no_examples() -> Examples:

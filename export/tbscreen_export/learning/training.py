@@ -1,5 +1,6 @@
 """Training a detector from boxes, with whole slides held out to validate it."""
 
+import dataclasses
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -40,6 +41,7 @@ USUAL_UM_PER_PX: dict[Stain, float] = {"auramine": 0.25, "zn": 0.06}
 _LEAST_KEPT = (
     0.7  # of the sensitivity at the best F1, when negative slides ask for a higher threshold
 )
+_STRETCHES = 4
 _TRIAL_SCORE = 0.5
 
 
@@ -49,6 +51,7 @@ class Material:
     fields: Sequence[BoxedField]
     um_per_px: Sequence[float]  # of each field
     negatives: Sequence[Slide]
+    by_slide: bool  # false: one slide holds every box, and its groups are stretches of it
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,7 +83,24 @@ def gather(
         for place in {field.path.parent for field in marked.fields}
     }
     own = [sizes[field.path.parent] for field in marked.fields]
-    return Material(stain, marked.fields, own, find_slides((), negative, um_per_px, own[0]))
+    negatives = find_slides((), negative, um_per_px, own[0])
+    with_boxes = {field.group for field in marked.fields if len(field.boxes)}
+    if len(with_boxes) != 1:
+        return Material(stain, marked.fields, own, negatives, by_slide=True)
+    warn("All boxes are from one slide, so validation is on part of it and will be optimistic.")
+    return Material(
+        stain, _in_stretches(marked.fields, *with_boxes), own, negatives, by_slide=False
+    )
+
+
+def _in_stretches(fields: Sequence[BoxedField], group: str) -> list[BoxedField]:
+    """Split one group into runs of consecutive fields, each with its share of the boxed ones."""
+    boxed = np.cumsum([field.group == group and len(field.boxes) > 0 for field in fields])
+    parts = 1 + (boxed - 1).clip(0) * _STRETCHES // boxed[-1]
+    return [
+        dataclasses.replace(field, group=f"{group}, part {part}") if field.group == group else field
+        for field, part in zip(fields, parts, strict=True)
+    ]
 
 
 def train(material: Material, learner: Learner, origin: Origin = "site", seed: int = 0) -> Trained:
@@ -88,10 +108,7 @@ def train(material: Material, learner: Learner, origin: Origin = "site", seed: i
     marked = Counter(field.group for field in material.fields)
     with_boxes = {field.group for field in material.fields if len(field.boxes)}
     if len(with_boxes) < 2:
-        raise BadInput(
-            "Validation needs boxes from at least two slides. Give each slide its own subfolder, "
-            "or name each picture's slide with --groups."
-        )
+        raise BadInput("Training and validation need boxes in at least two fields. Mark more.")
     clean = {group: count for group, count in marked.items() if group not in with_boxes}
     clean |= {slide.name: len(slide.pictures) for slide in material.negatives}
     held_out = hold_out({group: marked[group] for group in sorted(with_boxes)}, seed)
