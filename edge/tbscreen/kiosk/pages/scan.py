@@ -157,14 +157,17 @@ def _evidence_json(rule: SafeRule, evidence: Evidence) -> dict[str, Any]:
         verdict = "info", _("Not decided yet")
     odds = evidence.log_odds_nano
     bound = calibration.negative_at_nano if odds > 0 else calibration.positive_at_nano
+    share = min(evidence.area_um2 / needed_um2, 1)
+    # The odds pass their bound within a few fields, but negative needs the whole area too.
+    towards_negative = max(min(odds / max(abs(bound), 1), share), -1)
     return {
         "complete": complete,
         "area": decimal(evidence.area_um2 // 100_000 / 10),
         "needed": _("of %(area)s mm²", area=decimal(needed_um2 // 100_000 / 10)),
-        "share": min(evidence.area_um2 / needed_um2, 1),
+        "share": share,
         "candidates": evidence.bacilli,
         "verdict": verdict,
-        "leaning": -max(min(odds / max(abs(bound), 1), 1), -1),  # -1 negative, 1 positive
+        "leaning": -towards_negative,  # -1 negative, 1 positive
     }
 
 
