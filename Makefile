@@ -18,7 +18,7 @@ setup-nets: setup
 demo: setup
 	$(BIN)/tbscreen demo --out build/demo
 	@if [ -n "$$DISPLAY$$WAYLAND_DISPLAY" ] || [ "$$(uname)" = Darwin ]; then \
-		$(BIN)/tbscreen kiosk --camera sim --practice --data build/demo/station; \
+		$(BIN)/tbscreen kiosk --camera sim --practice; \
 	else \
 		echo "No display. For the touchscreen, run: $(BIN)/tbscreen kiosk --camera sim --practice"; \
 	fi
@@ -35,5 +35,5 @@ test: lint
 test-system: setup
 	$(BIN)/pytest -m system
 
-benchmarks: setup
+benchmarks: setup-nets
 	$(BIN)/python -m benchmarks

@@ -9,11 +9,12 @@ from click.testing import CliRunner
 
 ROOT = Path(__file__).parent.parent
 MADRID = ROOT / "tests" / "data" / "madrid"
+PUBLIC_DATA = Path(os.environ.get("TBSCREEN_PUBLIC_DATA", ROOT.parent / "shared" / "data"))
 
 
 def public_data(relative):
     """A path in the public data folder, which is not part of the project; skips if absent."""
-    path = Path(os.environ.get("TBSCREEN_PUBLIC_DATA", ROOT.parent / "shared" / "data")) / relative
+    path = PUBLIC_DATA / relative
     if not path.exists():
         pytest.skip(f"needs the public data's {relative}; set TBSCREEN_PUBLIC_DATA")
     return path
