@@ -40,8 +40,9 @@ def read_settings(path: Path, shape: type[Shape]) -> Shape:
         ) from None
 
 
-def write_settings(path: Path, settings: object) -> None:
-    write_durably(path, tomli_w.dumps(_without_none(msgspec.to_builtins(settings))).encode())
+def write_settings(path: Path, settings: object, *, mode: int = 0o600) -> None:
+    text = tomli_w.dumps(_without_none(msgspec.to_builtins(settings)))
+    write_durably(path, text.encode(), mode=mode)
 
 
 def _plain_keys(value: Any) -> Any:

@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 import pytest
 
+from tbscreen.cli.main import main
 from tbscreen.core.sequential import Decision
 from tbscreen.devices import microscope
 from tbscreen.devices.errors import CameraError, RecordingEnded
@@ -21,7 +22,9 @@ from tbscreen.station.scanning import Scanner
 from tbscreen.station.scanning_count import views_folder
 from tbscreen.station.scanning_view import Mode
 from tbscreen.station.screening import CannotResume
+from tbscreen.station.site import Site, write_site
 from tbscreen.store import scans
+from tests.support import json_lines, refusal
 
 SPECIMEN = "2027-0001-1"
 FIELD_MM2 = 0.324 * 0.243
@@ -191,3 +194,16 @@ def test_a_recording_counts_each_place_once(home, tmp_path):
 def test_a_real_camera_does_not_scan_until_its_pixel_size_is_known(home):
     with pytest.raises(Refused, match="pixel size is not known"):
         Scanner(home, "pi").start(SPECIMEN, "T")
+
+
+def test_kept_fields_come_out_as_a_slide_that_the_workstation_reads(scanner, home, tmp_path):
+    copy = ("fields", tmp_path / "slides", "--data", home.folder)
+    write_site(home, Site(keep_fields=True))
+    assert "Keep every field" in refusal(main, *copy)
+    live = scanner.start(SPECIMEN, "technician", positive=True)
+    watch_until(live, lambda: fields(live) >= 3)
+    evidence = scanner.finish(live.name).result.evidence
+    (slide,) = json_lines(main, *copy)
+    found = json_lines(main, "detect", slide["folder"])
+    assert len(found) == evidence.fields
+    assert [field["area_mm2"] for field in found] == pytest.approx([FIELD_MM2] * len(found), 0.05)

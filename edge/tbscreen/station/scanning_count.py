@@ -13,8 +13,9 @@ from tbscreen.core.durable import sync_folder, write_durably
 from tbscreen.core.refusal import Refusal
 from tbscreen.core.scan_records import Candidate, Field
 from tbscreen.station.home import Home
-from tbscreen.station.pictures import keep_picture
+from tbscreen.station.pictures import keep_field, keep_picture
 from tbscreen.station.screening import CannotResume, Screening
+from tbscreen.station.site import read_site
 from tbscreen.station.space import require_room
 from tbscreen.vision.detector import Detector, Frame
 from tbscreen.vision.overlap_coverage import Coverage, part_of
@@ -39,6 +40,7 @@ class Counter:
         self.latest: tuple[Candidate, ...] = ()
         self._home = home
         self._detector = detector
+        self._keeps_fields = read_site(home).keep_fields
         self._views = views_folder(home, screening.scan)
         for field in fields:
             if field.reason is None:
@@ -78,6 +80,8 @@ class Counter:
         self._note(field)
         if field.candidates:
             keep_picture(self._home, self.screening.scan, field.number, frame)
+        if self._keeps_fields:
+            keep_field(self._home, self.screening.scan, field.number, frame)
         return None
 
     def _refuse(self, reason: Refusal, focus: float, retry: bool) -> Refusal:

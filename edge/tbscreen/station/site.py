@@ -21,6 +21,7 @@ class Site(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True
     time_zone: str = ""  # an IANA name; empty for the system's
     lock_after_minutes: Annotated[int, msgspec.Meta(ge=1, le=MAX_LOCK_MINUTES)] = 5
     fluorescence_scale: FluorescenceScale = "who"
+    keep_fields: bool = False  # every counted frame, as taken, to calibrate or train with
 
     def scale_like(self, name: str) -> Scale:
         """This site's grading scale for the stain and magnification of the scale `name`."""

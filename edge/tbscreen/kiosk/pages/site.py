@@ -41,6 +41,7 @@ def save() -> ResponseReturnValue:
         language=forms.chosen("language", Language),
         lock_after_minutes=forms.number("lock_after_minutes", 1, MAX_LOCK_MINUTES),
         fluorescence_scale=forms.chosen("fluorescence_scale", FluorescenceScale),
+        keep_fields=request.form.get("keep_fields") == "yes",
     )
     serial = forms.number("serial", 1, MAX_SERIAL)
     continue_numbering(current_store(), current_user(), clock.now().year, serial)
