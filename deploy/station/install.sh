@@ -177,7 +177,7 @@ chmod 755 "$scratch"
 trap clean_up EXIT
 
 if [ -d /run/systemd/system ]; then
-    systemctl --quiet stop tbscreen-kiosk.service 2>/dev/null || true
+    systemctl --quiet stop tbscreen-kiosk.service tbscreen-display.service 2>/dev/null || true
     resize2fs "$(findmnt --noheadings --output SOURCE /)" 2>/dev/null
     edit_cmdline "s/ overlayroot=\S*//"
 fi

@@ -5,7 +5,8 @@ root=$1
 
 echo python3 libstdc++6 tzdata ca-certificates
 echo systemd-sysv udev dbus libpam-systemd polkitd
-echo overlayroot initramfs-tools cryptsetup e2fsprogs
+# Without busybox, overlayroot gives up at start-up and leaves the root writable.
+echo overlayroot busybox initramfs-tools cryptsetup e2fsprogs
 echo cage wlr-randr chromium chromium-sandbox fonts-inter curl
 if grep -qx VERSION_CODENAME=trixie "$root/usr/lib/os-release"; then
     echo systemd-cryptsetup

@@ -29,7 +29,7 @@ def test_systemd_accepts_every_unit_and_would_refuse_a_misspelt_key(tmp_path):
     for program in ("usr/bin/cage", "bin/umount", "bin/rmdir"):
         (tmp_path / program).parent.mkdir(exist_ok=True)
         (tmp_path / program).touch(mode=0o755)
-    names = [path.name.replace("@", "@sda1") for path in units.iterdir()]
+    names = [path.name.replace("@", "@sda1") for path in units.glob("tbscreen*")]
     (units / "sysinit.target").write_text("[Unit]\n")
     verify = ["systemd-analyze", "verify", "--recursive-errors=no", f"--root={tmp_path}", *names]
     subprocess.run(verify, check=True)

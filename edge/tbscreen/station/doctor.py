@@ -24,7 +24,7 @@ from tbscreen.simulate.smear import Smear
 from tbscreen.station import clock, recovery, space
 from tbscreen.station.automatic_backup import room_needed
 from tbscreen.station.bundles import self_test
-from tbscreen.station.doctor_board import board_name, power_and_heat
+from tbscreen.station.doctor_board import board_name, power_and_heat, system
 from tbscreen.station.finding import N_, Finding
 from tbscreen.station.home import Home
 from tbscreen.store.errors import StoreDamaged, StoreError
@@ -50,7 +50,7 @@ def full_check(home: Home, camera: CameraChoice | None = None) -> Iterator[Findi
 
 
 def quick_check(home: Home) -> list[Finding]:
-    return [disk(home), automatic_backup(home), date(home), *power_and_heat()]
+    return [disk(home), automatic_backup(home), date(home), *power_and_heat(), system()]
 
 
 def software() -> Finding:

@@ -1,4 +1,4 @@
-"""What a Raspberry Pi says of its power supply and its temperature."""
+"""What a Raspberry Pi says of its power supply, its temperature and its system."""
 
 import re
 import subprocess
@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from tbscreen.station.finding import N_, Finding
+from tbscreen.station.installation import Installation
 
 TEMPERATURE = Path("/sys/class/thermal/thermal_zone0/temp")
 MODEL = Path("/proc/device-tree/model")
@@ -19,6 +20,16 @@ _HOT_C = 80  # where the firmware begins to slow the processor
 def power_and_heat() -> list[Finding]:
     flags = _throttle_flags()
     return [_power(flags), _heat(flags or 0)]
+
+
+def system() -> Finding:
+    if not Installation().exists:
+        return Finding("system", "info", N_("Not an installed station"))
+    mounts = (line.split() for line in Path("/proc/self/mounts").read_text().splitlines())
+    if any(mount[1:3] == ["/", "overlay"] for mount in mounts):
+        return Finding("system", "ok", N_("Read-only"))
+    remedy = N_("Ask whoever installed the station to run the installer again.")
+    return Finding("system", "warning", N_("Not protected from power cuts"), remedy)
 
 
 def board_name() -> str:

@@ -25,6 +25,7 @@ LABELS = {
     "clock": N_("Clock"),
     "power": N_("Power"),
     "heat": N_("Heat"),
+    "system": N_("System"),
     "sync": N_("Last sync"),
 }
 
