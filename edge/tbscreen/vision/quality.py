@@ -96,14 +96,20 @@ def refusal_of(lighting: Lighting, spots: Spots, bacilli: int, widest_um: float)
         return Refusal.SMEAR_EDGE
     if lighting.is_washed_out:
         return Refusal.SATURATED
-    # Scraps of cell are broad in any focus, so the narrower spots are held to a higher share,
-    # less what chance could take from it.
-    narrow = np.count_nonzero(is_clear & (spots.widths_um <= 1.5 * widest_um))
-    if (clear >= 3 and sharp < 0.2 * clear) or sharp < 0.45 * narrow - 0.6 * math.sqrt(narrow):
+    if (clear >= 3 and sharp < 0.2 * clear) or _is_soft(spots, is_clear, widest_um):
         return Refusal.BLURRED
     if sharp < 3 and not bacilli:
         return Refusal.BLURRED if clear - sharp >= 3 else Refusal.EMPTY
     return None
+
+
+def _is_soft(spots: Spots, is_clear: NDArray[np.bool_], widest_um: float) -> bool:
+    """Whether clearly under half the small spots are sharp; large ones are broad anyway."""
+    is_small = is_clear & (spots.widths_um <= 1.5 * widest_um)
+    # A faint spot's width is mostly noise, so it has less say.
+    votes = np.minimum(spots.contrast[is_small], 25)
+    chance = 0.6 * math.sqrt(votes @ votes)
+    return bool(votes @ (spots.widths_um[is_small] <= widest_um) < 0.5 * votes.sum() - chance)
 
 
 def full_scale(brightest: int) -> int:
