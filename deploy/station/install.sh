@@ -67,6 +67,8 @@ check_system() {
         fail "This kit has no packages for $release. Make one from this card's image."
     (cd "$kit" && sha256sum --status --check SHA256SUMS 2>/dev/null) ||
         fail "The kit is damaged. Copy it to the drive again."
+    [[ ! $(made "$kit") < $(made $factory) ]] ||
+        fail "This kit is older than the installed one. Use the newer kit."
     if [ "$(findmnt --noheadings --output FSTYPE / || true)" = overlay ] &&
         grep -q $read_only /proc/cmdline; then
         edit_cmdline "s/ $read_only//"

@@ -17,9 +17,10 @@ mount -t proc none "$root/proc"
 mount --bind -o ro,X-mount.mkdir /sys/devices/system/cpu "$root/sys/devices/system/cpu"
 mount --bind "$shared" "$root/mnt"
 # Emulating these file tools would take most of the time. Packages' own programs run as arm64.
-for folder in /lib64 /usr/lib/x86_64-linux-gnu; do
+for folder in /usr/lib64 /usr/lib/x86_64-linux-gnu; do
     mount --bind -o ro,X-mount.mkdir "$folder" "$root$folder"
 done
+ln -sfT usr/lib64 "$root/lib64"
 mkdir -p "$root/opt/native"
 cp /usr/bin/{dpkg-deb,dpkg-split,tar,rm,sed,grep,find,sort} "$root/opt/native"
 cp /usr/bin/{ln,cp,mv,cat,mkdir,readlink,basename,dirname} "$root/opt/native"

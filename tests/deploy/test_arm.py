@@ -95,6 +95,7 @@ def test_installing_again_keeps_the_data_and_the_settings(pi):
     assert before["cmdline.txt"].endswith(" rootwait overlayroot=tmpfs:recurse=0\n")
     assert "dtoverlay=imx477" in before["tbscreen.txt"]
     assert "vfat    ro " in before["fstab"]
+    assert (pi.root / "usr/bin/busybox").exists(), "the root would stay writable"
 
 
 def test_only_the_stations_user_reads_the_data_and_it_cannot_change_the_software(pi):

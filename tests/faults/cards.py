@@ -25,5 +25,6 @@ def mounted(image):
 
 def cut_power(image, copy):
     """What a mounted card would hold if the power went now: the cache is not in the copy."""
+    copy.unlink(missing_ok=True)  # an earlier copy may still be attached to its loop device
     subprocess.run(["cp", "--sparse=always", image, copy], check=True)
     return copy
