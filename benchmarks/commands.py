@@ -47,7 +47,7 @@ sys.exit(os.waitstatus_to_exitcode(status))
 
 
 def floor_s(paths):
-    """Decoding with OpenCV or with our reader, whichever is faster, and analysing, on one thread."""
+    """Decoding, by the faster of OpenCV and our reader, and then analysing, on one thread."""
     detector, total = tbscreen.load_detector(), 0.0
     for path in paths:
         marks = [time.perf_counter()]
