@@ -7,7 +7,7 @@ import pytest
 
 from tbscreen.core.clinic_records import StainBatch
 from tbscreen.core.records import digest
-from tbscreen.core.scan_records import Candidate, Field, ScanStarted
+from tbscreen.core.scan_records import Candidate, Field, ScanStarted, conclude
 from tbscreen.core.sequential import MADRID_CALIBRATION, Evidence
 from tbscreen.store import scans, schema
 from tbscreen.store.database import Store
@@ -111,6 +111,15 @@ def test_an_unfinished_scan_is_never_negative(store):
     add_scan(store)
     add_scan(store, finish=False)
     assert [scan.result.decision for scan in scans.scans(store)] == ["negative", "inconclusive"]
+
+
+@pytest.mark.parametrize(
+    ("blurred", "outcome"), [(100, ("negative", "negative")), (101, ("inconclusive", "incomplete"))]
+)
+def test_a_scan_that_was_mostly_out_of_focus_is_never_negative(blurred, outcome):
+    clean = STARTED.rule.read([(315_000, 0, 0)] * 50)
+    result = conclude("scan", STARTED, "field", clean, {"blurred": blurred})
+    assert (result.decision, result.grade) == outcome
 
 
 def test_a_full_disk_is_named_and_loses_nothing(store):

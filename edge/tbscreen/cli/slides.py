@@ -49,6 +49,8 @@ def why_inconclusive(scan: Scan) -> str | None:
         return None
     if not scan.finished:
         return "the scan did not finish"
+    if scan.result.mostly_blurred and scan.result.evidence.fields:
+        return "most fields are out of focus: take them again"
     length_um2 = scan.started.rule.scale.length_um2
     if scan.result.evidence.area_um2 < length_um2:
         return f"too little area: a negative needs {length_um2 / 1e6:g} mm² of usable smear"

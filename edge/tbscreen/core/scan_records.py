@@ -1,6 +1,6 @@
 """What the machine saw on a slide. A scan is named by the hash of its ScanStarted record."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 from tbscreen.core.grading import SCALES, Grade
@@ -72,12 +72,17 @@ class ScanResult:
     evidence: Evidence
     refused: dict[str, int]  # frames by Refusal
 
+    @property
+    def mostly_blurred(self) -> bool:
+        """Then the few frames that passed the gate are at its limit too, and may hide bacilli."""
+        return self.refused.get(Refusal.BLURRED, 0) > 2 * self.evidence.fields
+
 
 def conclude(
     scan: str, started: ScanStarted, last_field: str, evidence: Evidence, refused: dict[str, int]
 ) -> ScanResult:
     rule = started.rule
-    return ScanResult(
+    result = ScanResult(
         specimen=started.specimen,
         scan=scan,
         last_field=last_field,
@@ -89,3 +94,13 @@ def conclude(
         evidence=evidence,
         refused=dict(refused),
     )
+    return never_negative(result) if result.mostly_blurred else result
+
+
+def never_negative(result: ScanResult) -> ScanResult:
+    """The result of a scan that cannot be trusted to have seen what was there."""
+    if result.decision is Decision.NEGATIVE:
+        result = replace(result, decision=Decision.INCONCLUSIVE)
+    if result.grade is Grade.NEGATIVE:
+        result = replace(result, grade=Grade.INCOMPLETE, provisional=True)
+    return result

@@ -68,7 +68,7 @@ class Reading:
     @property
     def grade(self) -> Grade:
         grade = self.scale.grade(self.bacilli, self.area_um2)
-        whole = self.scan.finished and self.area_is_known
+        whole = self.scan.finished and self.area_is_known and not self.scan.result.mostly_blurred
         return Grade.INCOMPLETE if grade is Grade.NEGATIVE and not whole else grade
 
     @property

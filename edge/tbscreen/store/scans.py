@@ -2,13 +2,19 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from tbscreen.core.errors import BadInput
-from tbscreen.core.grading import Grade
 from tbscreen.core.records import Record, digest
-from tbscreen.core.scan_records import Candidate, Field, ScanResult, ScanStarted, conclude
-from tbscreen.core.sequential import Decision, Evidence
+from tbscreen.core.scan_records import (
+    Candidate,
+    Field,
+    ScanResult,
+    ScanStarted,
+    conclude,
+    never_negative,
+)
+from tbscreen.core.sequential import Evidence
 from tbscreen.store.codec import body_of, decode_field, encode_field
 from tbscreen.store.database import Store
 from tbscreen.store.errors import StoreDamaged
@@ -95,8 +101,4 @@ def _scan(store: Store, record: Record) -> Scan:
         if result.scan == name:
             return Scan(name, record.at, started, result, finished=True)
     so_far = result_from_fields(name, started, fields_of(store, name))
-    if not so_far.evidence.reached_positive:
-        so_far = replace(so_far, decision=Decision.INCONCLUSIVE, provisional=True)
-    if so_far.grade is Grade.NEGATIVE:
-        so_far = replace(so_far, grade=Grade.INCOMPLETE)
-    return Scan(name, record.at, started, so_far, finished=False)
+    return Scan(name, record.at, started, never_negative(so_far), finished=False)
