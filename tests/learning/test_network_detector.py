@@ -15,7 +15,7 @@ from tbscreen.vision.network_grid import OUTPUTS, find_bacilli
 from tbscreen.vision.repeats import SeenFields
 from tbscreen_export.box_metrics import rank_detections
 from tbscreen_export.evaluation.per_bacillus import scored
-from tests.learning.drawn import UM_PER_PX, zn_field
+from tests.learning.drawn import FUCHSIN, UM_PER_PX, zn_field
 from tests.support import public_data
 
 
@@ -64,6 +64,14 @@ def test_the_count_survives_bit_depth_exposure_and_rotation(detector, change):
 
 def test_a_field_with_nothing_but_clumps_is_not_empty(detector):
     assert 3 <= len(detector.analyse(zn_field(5, rods=0, clumps=4)[0]).detections) <= 24
+
+
+def test_a_round_drop_of_dye_is_no_clump(detector):
+    frame, _ = zn_field(5, rods=0)
+    drop = cv2.circle(np.zeros(frame.shape[:2], np.float32), (200, 150), 6, 0.6, -1)
+    stained = frame * np.exp(-cv2.GaussianBlur(drop, (0, 0), 1)[..., None] * FUCHSIN)
+    analysis = detector.analyse(stained.astype(np.uint8))
+    assert (analysis.usable, analysis.detections) == (True, ())
 
 
 @pytest.mark.parametrize(
@@ -129,10 +137,10 @@ def test_a_pixel_size_that_makes_the_frame_vast_is_refused():
 
 def test_cells_that_draw_one_box_give_one_detection_and_neighbours_stay_apart():
     grid = np.zeros((OUTPUTS, 16, 16), np.float32)
-    grid[:2] = -20
+    grid[0] = -20
     grid[0, 8, [5, 6, 8]] = 0
-    grid[2, 8, 6] = -1
-    boxes, scores = find_bacilli(grid, (64, 64), 0.4)
+    grid[1, 8, 6] = -1
+    boxes, scores = find_bacilli(grid, (64, 64))
     assert boxes.tolist() == [[15, 27, 29, 41], [27, 27, 41, 41]]
     assert scores.tolist() == [0.5, 0.5]
 

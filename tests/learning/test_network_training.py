@@ -10,7 +10,7 @@ import onnxruntime  # noqa: E402
 from tbscreen.bundle.trust import open_bundle  # noqa: E402
 from tbscreen.vision.network import NETWORK_MODEL  # noqa: E402
 from tbscreen_export.network.crops import CROP_PX, CropSource  # noqa: E402
-from tbscreen_export.network.fit import fit, fit_with_teacher  # noqa: E402
+from tbscreen_export.network.fit import fit  # noqa: E402
 from tbscreen_export.network.model import Network  # noqa: E402
 from tbscreen_export.network.onnx_graph import from_onnx, to_onnx  # noqa: E402
 from tbscreen_export.network.recipe import Recipe, TrainingField  # noqa: E402
@@ -53,7 +53,7 @@ def test_boxes_follow_their_rods_through_every_turn_and_zoom():
     frame = np.full((200, 200, 3), 200, np.uint8)
     frame[np.arange(90, 102), np.arange(110, 98, -1), 1] = 60
     field = TrainingField(frame, np.array([[95, 86, 115, 106]], np.float32), "slide")
-    recipe = Recipe(batch=32, distortion=0, turned_share=1, overlay_share=0, clump_share=0)
+    recipe = Recipe(batch=32, distortion=0, turned_share=1)
     torch.manual_seed(0)
     batch = CropSource([field], recipe, torch.device("cpu")).batch()
     checked = 0
@@ -85,8 +85,9 @@ def test_a_checkpoint_of_other_boxes_is_not_taken_up(fields, tmp_path):
     assert not same_weights(first, fit(moved, TINY, tmp_path))
 
 
-def test_a_teacher_changes_what_is_learnt(fields, tmp_path):
-    recipe = replace(TINY, steps=2)
-    assert not same_weights(
-        fit(fields, recipe, tmp_path), fit_with_teacher(fields, recipe, tmp_path)
-    )
+def test_a_teacher_is_heeded_only_where_boxes_are_guessed(fields, tmp_path):
+    recipe, teacher = replace(TINY, steps=2), Network(3, TINY.widths, TINY.depths)
+    guessed = [replace(field, guessed=True) for field in fields]
+    alone = fit(fields, recipe, tmp_path)
+    assert same_weights(alone, fit(fields, recipe, tmp_path, teacher=teacher))
+    assert not same_weights(alone, fit(guessed, recipe, tmp_path / "guessed", teacher=teacher))

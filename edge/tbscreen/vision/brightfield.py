@@ -22,7 +22,8 @@ _DARK, _GLASS = 60, 235  # the least and the usual level of bare glass, in 8-bit
 _OPAQUE = 0.1  # of the glass
 _CLIPPED = 0.97  # of the camera's range
 _LEAST_SHARE = 0.1  # of the frame inside the field stop
-_MOST_GLARE = 0.3
+_MOST_GLARE = 0.2
+_MOST_RED_CLIPPED = 0.5  # beyond this, a quarter of the bacilli are lost
 _LEAST_COVERAGE = 0.33
 _LEAST_FOCUS = 0.455
 _ENOUGH_BACILLI = 2
@@ -50,9 +51,8 @@ def assess_brightfield(view: Frame) -> Brightfield:
     brightness = blocks.max(axis=2)
     white = max(float(np.percentile(brightness, 99)), count)
     opaque = brightness < _OPAQUE * white
-    outside = cv2.dilate(cv2.morphologyEx(opaque.view(np.uint8), cv2.MORPH_OPEN, _SQUARE), _SQUARE)
-    lit = outside == 0
-    glare = blocks[..., 1] >= _CLIPPED * full
+    lit = _inside_field_stop(opaque, brightness < white / 2)
+    _, glare, red_clipped = (blocks >= _CLIPPED * full).transpose(2, 0, 1)
     usable = lit & ~opaque & ~glare
     judged = usable if usable.any() else np.ones_like(usable)
 
@@ -66,7 +66,7 @@ def assess_brightfield(view: Frame) -> Brightfield:
         reason = Refusal.WRONG_STAIN
     elif is_dark or lit.mean() < _LEAST_SHARE:
         reason = Refusal.DARK
-    elif glare[lit].mean() > _MOST_GLARE:
+    elif glare[lit].mean() > _MOST_GLARE or red_clipped[lit].mean() > _MOST_RED_CLIPPED:
         reason = Refusal.SATURATED
     elif not usable.any():
         reason = Refusal.DARK
@@ -79,6 +79,16 @@ def assess_brightfield(view: Frame) -> Brightfield:
     elif texture.focus < _LEAST_FOCUS:
         doubt = Refusal.BLURRED
     return Brightfield(lit, usable, texture.focus, reason, doubt)
+
+
+def _inside_field_stop(opaque: Blocks, dim: Blocks) -> Blocks:
+    """All but broad black regions and their rims."""
+    outside = cv2.morphologyEx(opaque.view(np.uint8), cv2.MORPH_OPEN, _SQUARE)
+    if outside[[0, 0, -1, -1], [0, -1, 0, -1]].sum() >= 2:
+        # Where the stop comes close to the frame's edge, only a sliver of it shows.
+        outside[[0, -1]] |= dim[[0, -1]]
+        outside[:, [0, -1]] |= dim[:, [0, -1]]
+    return np.asarray(cv2.dilate(outside, _SQUARE) == 0)
 
 
 def _block_means(image: Floats) -> Floats:

@@ -13,6 +13,7 @@ from tbscreen.bundle.models import OnnxModel
 from tbscreen.core.refusal import Refusal
 from tbscreen.vision.cascade import checked_frame, is_searchable
 from tbscreen.vision.detector import Detection, FieldAnalysis, Frame
+from tbscreen.vision.network_clumps import clumps_to_add
 from tbscreen.vision.network_gates import BrightfieldGate, FluorescenceGate, Gate
 from tbscreen.vision.network_grid import CELL_PX, OUTPUTS, Floats, find_bacilli
 from tbscreen.vision.network_view import View, expose, rescale
@@ -74,7 +75,10 @@ class NetworkDetector:
         if not lit.all():
             # A field stop's black would upset the background of everything near its rim.
             pixels[inside == 0] = cv2.mean(pixels, inside)[: pixels.shape[2]]
-        boxes, scores = find_bacilli(self._grid(pixels), size, usual)
+        boxes, scores = find_bacilli(self._grid(pixels), size)
+        if self.bundle.smear.stain == "zn":
+            clumps = clumps_to_add(pixels, boxes[scores >= usual])
+            boxes, scores = np.vstack([boxes, clumps]), np.append(scores, [usual] * len(clumps))
         x, y = ((boxes[:, :2] + boxes[:, 2:]) / 2).astype(int).T
         kept = inside[y, x] > 0
         return boxes[kept], scores[kept]

@@ -6,7 +6,7 @@ import click
 from tbscreen.cli import options
 from tbscreen_export.slide_options import negative_option
 
-_NETWORK_ONLY = ("steps", "batch", "start_from", "distil", "checkpoints")
+_NETWORK_ONLY = ("steps", "batch", "start_from", "checkpoints")
 
 
 @click.command("train")
@@ -26,7 +26,6 @@ _NETWORK_ONLY = ("steps", "batch", "start_from", "distil", "checkpoints")
 @click.option("--steps", type=click.IntRange(1, 10**6), default=2000, show_default=True)
 @click.option("--batch", type=click.IntRange(2, 1024), default=16, show_default=True)
 @click.option("--start-from", metavar="NAME_OR_FILE", help="Fine-tune this bundle's network.")
-@click.option("--distil", is_flag=True, help="First train a larger network to learn from.")
 @click.option("--checkpoints", type=options.PATH, help="Default: OUT.checkpoints.")
 @click.option("--about", default="", help="For the model card: the data's source and credit.")
 @click.option("--built-in", is_flag=True, help="Mark the bundle as the package's, not a site's.")
@@ -46,7 +45,6 @@ def command(
     steps: int,
     batch: int,
     start_from: str | None,
-    distil: bool,
     checkpoints: Path | None,
     about: str,
     built_in: bool,
@@ -78,8 +76,6 @@ def command(
             is not click.core.ParameterSource.DEFAULT
         ):
             raise click.UsageError(f"--{name.replace('_', '-')} is not for a {kind}. Leave it out.")
-    if start_from and distil:
-        raise click.UsageError("--distil starts from random weights. Leave out --start-from.")
     material = gather(folder, stain, boxes, groups, label, negative, um_per_px)
     require_writable(out)
     learner: Learner
@@ -94,7 +90,7 @@ def command(
         recipe = Recipe(steps=steps, batch=batch, seed=seed)
         start = open_own_bundle(start_from) if start_from else None
         checkpoints = checkpoints or out.with_name(f"{out.name}.checkpoints")
-        learner = NetworkLearner(stain, recipe, checkpoints, start, distil)
+        learner = NetworkLearner(stain, recipe, checkpoints, start)
     trained = train(material, learner, "built-in" if built_in else "site", seed)
     card = training_card(out.stem, material, trained, about)
     model = trained.model

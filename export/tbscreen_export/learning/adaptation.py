@@ -107,7 +107,8 @@ def adapt(old: Bundle, slides: Sequence[Slide], learner: Learner) -> Adapted:
         held_out = [reading.slide for reading in before[fold::FOLDS]]
         trial = learner.fit({slide.name for slide in held_out}).on_trial(old.smear)
         for slide in with_progress(held_out, f"Comparing {fold + 1} of {FOLDS}", len(held_out)):
-            after.append(Reading(slide, [seen for _, seen in slide.analysed(trial, quiet=True)]))
+            analyses = (seen for _, seen in slide.analysed(trial, quiet=True))
+            after.append(Reading(slide, [_with_sure_clumps(seen, trial) for seen in analyses]))
     min_score = equally_sensitive_score(after, old_performance.bacilli_per_mm2)
     subjects = [reading.counted(min_score).subject for reading in after]
     smear = structs.replace(
@@ -176,6 +177,13 @@ def _study(old: Bundle, slide: Slide, learner: Learner) -> Reading:
             learner.add_negative(frame, slide.um_per_px, seen, slide.name)
         fields.append(replace(seen, usable_map=None))
     return Reading(slide, fields)
+
+
+def _with_sure_clumps(seen: FieldAnalysis, trial: Bundle) -> FieldAnalysis:
+    """A network's clumps are scored at its threshold, so they will count at any new one."""
+    usual = trial.smear.min_score
+    detections = tuple(replace(d, score=1.0) if d.score == usual else d for d in seen.detections)
+    return replace(seen, detections=detections, usable_map=None)
 
 
 def _performance(readings: Sequence[Reading], min_score: float, rule: SafeRule) -> Performance:

@@ -20,7 +20,7 @@ from tbscreen.vision.detector import FieldAnalysis, Frame
 from tbscreen.vision.network import NETWORK_MODEL, NetworkSettings
 from tbscreen.vision.network_view import expose, rescale
 from tbscreen_export.learning.learner import REVIEWED, Model
-from tbscreen_export.network.fit import fine_tuning, fit, fit_with_teacher
+from tbscreen_export.network.fit import fine_tuning, fit
 from tbscreen_export.network.model import Network
 from tbscreen_export.network.onnx_graph import from_onnx, to_onnx
 from tbscreen_export.network.recipe import Recipe, TrainingField
@@ -35,7 +35,7 @@ _TOLERANCE = 0.1  # on logits that span 15, from weights stored in half precisio
 
 
 class NetworkLearner:
-    """`start` is a bundle to fine-tune. `distil` first trains a larger network to learn from."""
+    """`start` is a bundle to fine-tune."""
 
     def __init__(
         self,
@@ -43,10 +43,9 @@ class NetworkLearner:
         recipe: Recipe,
         checkpoints: Path,
         start: Bundle | None = None,
-        distil: bool = False,
     ) -> None:
-        self._stain, self._checkpoints, self._distil = stain, checkpoints, distil
-        self._recipe = recipe if stain == "zn" else replace(recipe, clump_share=0)
+        self._stain, self._checkpoints = stain, checkpoints
+        self._recipe = recipe
         self._settings = NetworkSettings(um_per_px=VIEW_UM_PER_PX[stain])
         self._start_bundle, self._start = start, None
         if start:
@@ -89,19 +88,15 @@ class NetworkLearner:
             raise BadInput("Too few slides have bacilli to hold some out. Add positive slides.")
         progress = partial(with_progress, title="Training")
         recipe, start = self._recipe, self._start
-        if self._distil:
-            network = fit_with_teacher(fields, recipe, self._checkpoints, progress)
-        else:
-            teacher = start if any(field.guessed for field in fields) else None
-            network = fit(fields, recipe, self._checkpoints, progress, teacher=teacher, start=start)
+        teacher = start if any(field.guessed for field in fields) else None
+        network = fit(fields, recipe, self._checkpoints, progress, teacher=teacher, start=start)
         origin = "from random weights"
         if self._start_bundle:
             origin = f"from the weights of bundle {self._start_bundle.sha256[:12]}"
         description = (
             f"A fully convolutional network of {sum(p.numel() for p in network.parameters()):,} "
             f"weights that reads {self._settings.um_per_px} µm pixels. It was trained {origin} for "
-            f"{recipe.steps:,} steps of {recipe.batch} crops, with seed {recipe.seed}"
-            f"{', partly on the outputs of a larger one' * self._distil}."
+            f"{recipe.steps:,} steps of {recipe.batch} crops, with seed {recipe.seed}."
         )
         return Model("network", msgspec.to_builtins(self._settings), _files(network), description)
 

@@ -17,22 +17,21 @@ from torch.nn.utils.rnn import pad_sequence
 from tbscreen.vision.network_grid import CELL_PX
 from tbscreen_export.network.model import BLACK_LEVEL
 from tbscreen_export.network.recipe import Recipe, TrainingField
-from tbscreen_export.network.rods import PATCH_PX, cut_rods, directions, make_clumps
+from tbscreen_export.network.rods import directions
 
 CROP_PX = 128
 WINDOW_PX = 208  # holds a crop that has been turned and zoomed out
 BOXES_PER_CROP = 24
 BOX_MARGIN_PX = 8.0  # how much larger than its rod a box is drawn
 _COARSE_SHARE = 0.12  # of crops, as a camera with pixels twice as wide would show them
-_MOST_CLUMPS = 2048
-FAR_AWAY = 1e4  # where absent boxes and clumps are put
+_COMPRESSED_SHARE = 0.12  # of crops, with fine colour lost as JPEG loses it
+FAR_AWAY = 1e4  # where absent boxes are put
 
 
 @dataclass(frozen=True, slots=True)
 class Batch:
     pixels: Tensor  # (n, bands, 128, 128), 0 to 255
     boxes: Tensor  # (n, m, 4)
-    clumps: Tensor  # (n, 2): the centre of the made-up clump
     seen: Tensor  # (n, 32, 32): the cells that show the field, not padding
     guessed: Tensor  # (n,): see TrainingField
 
@@ -46,32 +45,24 @@ class CropSource:
         self._sizes = torch.tensor([field.pixels.shape[1::-1] for field in fields], device=device)
         areas = self._sizes.prod(dim=1)
         self._starts = areas.cumsum(0) - areas
-        rods = [cut_rods(field) if len(field.boxes) else torch.empty(0) for field in fields]
-        marks = [_marks(field, cut) for field, cut in zip(fields, rods, strict=True)]
+        marks = [_marks(field) for field in fields]
         self._marks = pad_sequence(marks, batch_first=True, padding_value=FAR_AWAY).to(device)
         self._counts = torch.tensor([len(field.boxes) for field in fields], device=device)
         self._guessed = torch.tensor([field.guessed for field in fields], device=device)
         self._borders = torch.tensor([field.unjudged_px for field in fields], device=device)
-        clumps = min(_MOST_CLUMPS, recipe.steps) if recipe.clump_share else 1
-        self._clumps = make_clumps(rods, clumps).to(device)[:, : self._bands]
         # One large slide must not drown what the small ones have to teach.
         members = Counter(field.group for field in fields)
         weights = torch.tensor([members[field.group] ** -0.5 for field in fields])
+        # Guessed boxes include false alarms, which the negative slides must be able to outvote.
+        weights[self._guessed.cpu()] /= 3
         self._cumulative = (weights.cumsum(0) / weights.sum()).to(device)
 
     def batch(self) -> Batch:
         chosen = torch.searchsorted(self._cumulative[:-1], self._uniform(0, 1))
         density, boxes, seen = self._cut(chosen)
-        if self._recipe.overlay_share:
-            # Optical densities add, so two fields laid together are a thicker smear.
-            laid = self._chance(self._recipe.overlay_share, 1, 1)
-            density = density + laid[..., None] * (density - density.mean((2, 3), True)).roll(1, 0)
-            boxes = torch.cat([boxes, torch.where(laid, boxes.roll(1, 0), FAR_AWAY)], dim=1)
-            seen = seen & (seen.roll(1, 0) | ~laid)
-        density, clumps = self._add_clumps(density)
         pixels = self._photograph(self._restain(density))
         pixels = pixels.contiguous(memory_format=torch.channels_last)
-        return Batch(pixels, boxes, clumps, seen, self._guessed[chosen])
+        return Batch(pixels, boxes, seen, self._guessed[chosen])
 
     def _uniform(self, low: float, high: float, *shape: int) -> Tensor:
         return torch.empty(self._recipe.batch, *shape, device=self._device).uniform_(low, high)
@@ -121,16 +112,6 @@ class CropSource:
         zoom = torch.where(self._chance(0.5, 2), zoom, -zoom)
         return rotation * zoom[:, None, :], rotation.mT / zoom[:, :, None]
 
-    def _add_clumps(self, density: Tensor) -> tuple[Tensor, Tensor]:
-        added = self._chance(self._recipe.clump_share, 1)
-        clumps = self._clumps[(self._uniform(0, 0.9999) * len(self._clumps)).long()]
-        corners = self._uniform(0, CROP_PX - PATCH_PX, 2).long()
-        places = corners[..., None] + self._steps(PATCH_PX)
-        pixel = (places[:, 1, :, None] * CROP_PX + places[:, 0, None, :]).flatten(1)[:, None]
-        heaps = clumps.flatten(2) * added[..., None]
-        laid = density.flatten(2).scatter_add(2, pixel.expand_as(heaps), heaps).view(density.shape)
-        return laid, torch.where(added, corners + PATCH_PX / 2, FAR_AWAY)
-
     def _restain(self, density: Tensor) -> Tensor:
         """Change contrast, saturation and hue about each crop's own mean; return brightness."""
         strength, bands = self._recipe.distortion, self._bands
@@ -146,7 +127,7 @@ class CropSource:
         return torch.exp(varied + mean + exposure) - BLACK_LEVEL
 
     def _photograph(self, pixels: Tensor) -> Tensor:
-        """Defocus or sharpening, coarse pixels, noise, hot pixels and clipping."""
+        """Defocus or sharpening, coarse pixels, compression, noise, hot pixels and clipping."""
         sigma = self._uniform(0.5, 1.3, 1)
         kernel = torch.softmax(-(((self._steps(7) - 3) / sigma) ** 2) / 2, dim=1)
         kernel = kernel.repeat_interleave(self._bands, dim=0)
@@ -159,6 +140,10 @@ class CropSource:
         pixels = torch.lerp(pixels, soft.view(pixels.shape), amount)
         coarse = functional.interpolate(functional.avg_pool2d(pixels, 2), None, 2, "bicubic")
         pixels = torch.where(self._chance(_COARSE_SHARE, 1, 1, 1), coarse, pixels)
+        colour = pixels - pixels.mean(dim=1, keepdim=True)
+        blocky = functional.interpolate(functional.avg_pool2d(colour, 4), None, 4)
+        lost = self._uniform(0.3, 1, 1, 1, 1) * self._chance(_COMPRESSED_SHARE, 1, 1, 1)
+        pixels = pixels + lost * (blocky - colour)
         pixels = (
             pixels
             + torch.randn_like(pixels)
@@ -170,7 +155,7 @@ class CropSource:
         return (pixels + hot * self._uniform(10, 200, 1, 1, 1)).clamp(0, 255)
 
 
-def _marks(field: TrainingField, rods: Tensor) -> Tensor:
+def _marks(field: TrainingField) -> Tensor:
     """Rows of centre, the rod's extent as a vector, and the box's margin, ending in an absent one.
 
     Turning the rod and adding the margin back keeps a box as loose as it was drawn.
@@ -182,7 +167,7 @@ def _marks(field: TrainingField, rods: Tensor) -> Tensor:
     sides = boxes[:, 2:] - boxes[:, :2]
     margin = (0.75 * sides.amin(dim=1, keepdim=True)).clamp(max=BOX_MARGIN_PX)
     extent = sides - margin
-    extent[:, 1] *= torch.where(directions(rods) < 0, -1, 1)
+    extent[:, 1] *= torch.where(directions(field) < 0, -1, 1)
     return torch.cat([torch.cat([boxes[:, :2] + sides / 2, extent, margin], dim=1), absent])
 
 

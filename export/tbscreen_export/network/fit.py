@@ -20,7 +20,6 @@ from tbscreen_export.network.recipe import Recipe, TrainingField
 CHECKPOINTS_PER_RUN = 10
 AVERAGED_SHARE = 0.1  # the weights kept are a running mean over about this share of the steps
 STEPS_PER_AVERAGE = 4
-_WARM_UP_STEPS = 3
 
 Progress = Callable[[range], Iterable[int]]
 
@@ -34,7 +33,10 @@ def fit(
     teacher: Network | None = None,
     start: Network | None = None,
 ) -> Network:
-    """Train, or carry on from the checkpoint of this very data and recipe. Returns a CPU model."""
+    """Train, or carry on from the checkpoint of this very data and recipe. Returns a CPU model.
+
+    `start` is fine-tuned. `teacher` gives the targets of fields whose boxes are guessed.
+    """
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
     torch.manual_seed(recipe.seed)
     network = Network(fields[0].pixels.shape[2], recipe.widths, recipe.depths)
@@ -64,21 +66,16 @@ def fit(
     )
 
     in_bfloat16 = _has_bfloat16(device)
-
-    def one_step() -> None:
+    for step in progress(range(done, recipe.steps)):
+        # Seeding by step makes a resumed run draw the crops that an unbroken one would have.
+        torch.manual_seed(recipe.seed * recipe.steps + step)
+        rate = recipe.learning_rate * _schedule((step + 0.5) / recipe.steps)
         batch = crops.batch()
         with torch.autocast(device.type, torch.bfloat16, in_bfloat16, cache_enabled=False):
             with torch.no_grad():
                 taught = None if teacher is None else teacher(batch.pixels)
             grid = network(batch.pixels)
-        optimiser.descend(detection_loss(grid, batch, recipe, taught))
-
-    learn = _GraphedStep(one_step) if device.type == "cuda" else one_step
-    for step in progress(range(done, recipe.steps)):
-        # Seeding by step makes a resumed run draw the crops that an unbroken one would have.
-        torch.manual_seed(recipe.seed * recipe.steps + step)
-        optimiser.rate.fill_(recipe.learning_rate * _schedule((step + 0.5) / recipe.steps))
-        learn()
+        optimiser.descend(detection_loss(grid, batch, recipe, taught), rate)
         if (recipe.steps - 1 - step) % STEPS_PER_AVERAGE == 0:
             weight = min(1, STEPS_PER_AVERAGE / (AVERAGED_SHARE * (step + 1)))
             torch._foreach_lerp_(means, currents, weight)
@@ -92,41 +89,12 @@ def fit(
     return averaged.cpu()
 
 
-def fit_with_teacher(
-    fields: Sequence[TrainingField], recipe: Recipe, checkpoints: Path, progress: Progress = iter
-) -> Network:
-    """People's marks disagree; a larger network's opinion of each crop evens that out."""
-    larger = replace(
-        recipe, steps=math.ceil(recipe.steps / 2), widths=(48, 96, 128), depths=(2, 3, 3)
-    )
-    teacher = fit(fields, larger, checkpoints, progress)
-    return fit(fields, replace(recipe, teacher_share=0.7), checkpoints, progress, teacher=teacher)
-
-
 def fine_tuning(recipe: Recipe) -> Recipe:
-    """Small steps, since a started network has no batch normalisation left to steady it."""
-    return replace(recipe, learning_rate=2e-4, weight_decay=0, overlay_share=0)
+    """Small steps, since a started network has no batch normalisation left to steady it.
 
-
-class _GraphedStep:
-    """Replays a step as one CUDA graph; its tiny kernels take longer to launch than to run."""
-
-    def __init__(self, step: Callable[[], None]) -> None:
-        self._step, self._calls = step, 0
-        self._graph, self._stream = torch.cuda.CUDAGraph(), torch.cuda.Stream()
-
-    def __call__(self) -> None:
-        self._calls += 1
-        if self._calls <= _WARM_UP_STEPS:
-            torch.cuda.synchronize()
-            with torch.cuda.stream(self._stream):
-                self._step()
-            torch.cuda.synchronize()
-            return
-        if self._calls == _WARM_UP_STEPS + 1:
-            with torch.cuda.graph(self._graph, stream=self._stream):
-                self._step()
-        self._graph.replay()
+    The microscope is now known, so fine differences of hue are worth keeping.
+    """
+    return replace(recipe, learning_rate=6e-4, weight_decay=0, distortion=0.3)
 
 
 def _has_bfloat16(device: torch.device) -> bool:

@@ -9,13 +9,11 @@ from tbscreen_export.network.crops import Batch
 from tbscreen_export.network.recipe import Recipe
 
 CENTRE_SPREAD_PX = 2.6
-CLUMP_SPREAD_PX = 4.0
-CLUMP_REACH_PX = 16.0
 FLAT_TOP = 1.7  # every bacillus fills at least one cell, wherever in it the centre falls
 
 
 def detection_loss(grid: Tensor, batch: Batch, recipe: Recipe, taught: Tensor | None) -> Tensor:
-    """Compare `grid` with the marked boxes and, if there is one, with a teacher's grid."""
+    """Compare `grid` with the marked boxes or, where those are guessed, with a teacher's grid."""
     axis = (torch.arange(grid.shape[-1], device=grid.device) + 0.5) * CELL_PX
     cells = torch.cartesian_prod(axis, axis).flip(1)
     outputs = grid.flatten(2).mT
@@ -24,11 +22,8 @@ def detection_loss(grid: Tensor, batch: Batch, recipe: Recipe, taught: Tensor | 
     centres = (batch.boxes[..., :2] + batch.boxes[..., 2:]) / 2
     squared, nearest = (cells[:, None] - centres[:, None]).square().sum(dim=3).min(dim=2)
     marked = batch.boxes.gather(1, nearest[..., None].expand(-1, -1, 4))
-    to_clump = (cells - batch.clumps[:, None]).square().sum(dim=2)
-    seen = batch.seen.flatten(1)
-    # Nobody has said which of a made-up clump's rods a person would have marked.
-    judged = seen & (to_clump > CLUMP_REACH_PX**2)
-    near = _bump(squared, CENTRE_SPREAD_PX) * judged
+    judged = batch.seen.flatten(1)
+    near = (FLAT_TOP * torch.exp(squared / (-2 * CENTRE_SPREAD_PX**2))).clamp(max=1) * judged
 
     overlap, box_loss = _compare(drawn, marked)
     # A bacillus whose box is in doubt should rank lower.
@@ -37,25 +32,17 @@ def detection_loss(grid: Tensor, batch: Batch, recipe: Recipe, taught: Tensor | 
     if taught is not None:
         lesson = taught.flatten(2).mT
         believed = lesson[..., 0].sigmoid() * judged
-        share = batch.guessed[:, None].float().clamp(min=recipe.teacher_share)
+        share = batch.guessed[:, None].float()
         heat = torch.lerp(heat, believed, share)
         taught_loss = _compare(drawn, _boxes(lesson, cells))[1] * believed.maximum(near)
         box_loss = torch.lerp(box_loss, taught_loss, share)
-    targets = torch.stack([heat, _bump(to_clump, CLUMP_SPREAD_PX)], dim=2)
-    errors = functional.binary_cross_entropy_with_logits(
-        outputs[..., :2], targets, reduction="none"
-    )
-    total = errors[..., 0] * judged + 0.3 * errors[..., 1] * seen + recipe.box_weight * box_loss
-    return total.sum() / (4 * len(grid))
-
-
-def _bump(squared_distance: Tensor, spread: float) -> Tensor:
-    return (FLAT_TOP * torch.exp(squared_distance / (-2 * spread**2))).clamp(max=1)
+    errors = functional.binary_cross_entropy_with_logits(outputs[..., 0], heat, reduction="none")
+    return (errors * judged + recipe.box_weight * box_loss).sum() / (4 * len(grid))
 
 
 def _boxes(outputs: Tensor, cells: Tensor) -> Tensor:
-    centres = cells + outputs[..., 2:4] * CELL_PX
-    halves = outputs[..., 4:].clamp(-3, 3).exp() * (TYPICAL_SIDE_PX / 2)
+    centres = cells + outputs[..., 1:3] * CELL_PX
+    halves = outputs[..., 3:].clamp(-3, 3).exp() * (TYPICAL_SIDE_PX / 2)
     return torch.cat([centres - halves, centres + halves], dim=2)
 
 

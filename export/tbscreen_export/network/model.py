@@ -64,7 +64,7 @@ class Network(nn.Module):
         self.head = nn.Conv2d(middle, OUTPUTS, 1)
         with torch.no_grad():
             self.head.weight.mul_(0.1)
-            self.head.bias.copy_(torch.tensor([-4.5, -6.0, 0, 0, 0, 0]))  # bacilli are rare
+            self.head.bias.copy_(torch.tensor([-4.5, 0, 0, 0, 0]))  # bacilli are rare
 
     def forward(self, pixels: Tensor) -> Tensor:
         """From (n, bands, height, width) in 0-255 to the grid that `network_grid` reads."""

@@ -20,7 +20,7 @@ class TrainingField:
 @dataclass(frozen=True, slots=True)
 class Recipe:
     steps: int = 2000
-    batch: int = 64
+    batch: int = 16
     widths: tuple[int, int, int] = (32, 64, 96)
     depths: tuple[int, int, int] = (1, 2, 3)
     learning_rate: float = 4e-3
@@ -28,7 +28,4 @@ class Recipe:
     seed: int = 0
     distortion: float = 1.0  # scales the changes of colour, zoom, focus and noise
     turned_share: float = 0.6  # of crops, turned by any angle rather than by quarters
-    overlay_share: float = 0.0  # of crops, with another laid over them
-    clump_share: float = 0.2  # of crops, given a made-up clump
     box_weight: float = 2.0
-    teacher_share: float = 0.0  # of each target, taken from the teacher rather than the marks
