@@ -62,7 +62,7 @@ def test_a_cascade_trained_on_boxes_and_negatives_finds_unseen_bacilli(auramine,
 
 def test_a_network_learns_auramine_from_random_weights(auramine, tmp_path):
     pytest.importorskip("torch")
-    arguments = "--stain", "auramine", "--kind", "network", "--steps", 50, "--batch", 2
+    arguments = "--stain", "auramine", "--kind", "network", "--steps", 100, "--batch", 2
     json_lines(main, "train", auramine / "boxed", *arguments, "--out", tmp_path / "net.zip")
     unseen = render(Smear(99, 1500, debris=6), OPTICS)
     assert precision_on(open_own_bundle(tmp_path / "net.zip"), unseen.frame, unseen.boxes) > 0.4

@@ -83,12 +83,12 @@ def assess_brightfield(view: Frame) -> Brightfield:
 
 def _inside_field_stop(opaque: Blocks, dim: Blocks) -> Blocks:
     """All but broad black regions and their rims."""
-    outside = cv2.morphologyEx(opaque.view(np.uint8), cv2.MORPH_OPEN, _SQUARE)
+    outside = np.asarray(cv2.morphologyEx(opaque.view(np.uint8), cv2.MORPH_OPEN, _SQUARE) > 0)
     if outside[[0, 0, -1, -1], [0, -1, 0, -1]].sum() >= 2:
         # Where the stop comes close to the frame's edge, only a sliver of it shows.
         outside[[0, -1]] |= dim[[0, -1]]
         outside[:, [0, -1]] |= dim[:, [0, -1]]
-    return np.asarray(cv2.dilate(outside, _SQUARE) == 0)
+    return np.asarray(cv2.dilate(outside.view(np.uint8), _SQUARE) == 0)
 
 
 def _block_means(image: Floats) -> Floats:

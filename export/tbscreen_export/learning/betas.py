@@ -25,6 +25,7 @@ def provisional_betas(
     negatives: Sequence[Subject], sensitivity: float, scale: Scale, origin: Origin
 ) -> Calibration:
     """Without positive slides: the same false alarms, plus what would be found of 1+ to 3+."""
+    negatives = _with_small_ones_pooled(negatives)
     length = patches_in(scale.length_um2)
     three_plus = scale.three_plus_above_per_field * scale.length_um2 / scale.field_um2
     bacilli = np.geomspace(scale.one_plus_per_length, 5 * three_plus, 8)
@@ -34,3 +35,11 @@ def provisional_betas(
         for n in bacilli
     ]
     return cautious_fit([*negatives, *positives], scale, origin)
+
+
+def _with_small_ones_pooled(negatives: Sequence[Subject]) -> list[Subject]:
+    """The fit takes each rate as exact, and that of a few fields is mostly chance."""
+    usual = np.mean([subject.patches for subject in negatives])
+    small = [subject for subject in negatives if subject.patches < usual * 0.75]
+    pooled = Subject(False, sum(s.patches for s in small), sum(s.hits for s in small))
+    return [subject for subject in negatives if subject not in small] + [pooled] * bool(small)

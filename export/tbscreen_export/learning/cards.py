@@ -59,9 +59,9 @@ False alarms were counted {source}.
 
 ## Betas
 
-These are provisional. The negative beta is fitted to those false alarms, slide by slide. The \
-positive one adds what the measured sensitivity would find on slides from 1+ to 3+. Refit both to \
-real slides with `tbscreen-export calibrate`.
+These are provisional. The negative beta is fitted to those false alarms, with small slides \
+pooled. The positive one adds what the measured sensitivity would find on slides from 1+ to 3+. \
+Refit both to real slides with `tbscreen-export calibrate`.
 
 {describe(trained.smear.calibration)}
 """
