@@ -8,9 +8,13 @@ import pytest
 
 from tbscreen.cli.main import main as station
 from tbscreen.reports.periods import Period
+from tbscreen.simulate.folder import write_slide
+from tbscreen.simulate.optics import Optics
+from tbscreen.simulate.smear import Smear
 from tbscreen.station import clock, release
 from tbscreen.station.patients import keep_patient
 from tbscreen.store.patients import Patient
+from tbscreen_export.learning import adaptation
 from tbscreen_export.main import main as workstation
 from tbscreen_lab.app import create_app
 from tbscreen_lab.database import open_database
@@ -37,6 +41,14 @@ def slides(tmp_path):
         drawing = ("--fields", 2, "--bacilli-per-mm2", rate, "--seed", 700 + seed)
         do(workstation, "simulate", tmp_path / kind / str(seed), *drawing)
     return tmp_path / "positive", tmp_path / "negative"
+
+
+def dirty_slides(folder):
+    """Debris that the first bundle never saw, so that retraining has something to learn."""
+    for seed, (kind, rate) in enumerate([("positive", 900), ("negative", 0)] * 3):
+        smear = Smear(800 + seed, rate, splinters_per_mm2=700)
+        sum(write_slide(folder / kind / str(seed), smear, Optics(width=1296, height=972), 2))
+    return "--positive", folder / "positive", "--negative", folder / "negative"
 
 
 def at_the_kiosk(day):
@@ -80,6 +92,7 @@ def recheck_blind(database):
 def test_from_training_to_retraining(tmp_path, slides, monkeypatch):
     # The lab neither rechecks nor passes on simulated slides, so this camera stands for a real one.
     monkeypatch.setattr(release, "is_live", lambda camera: True)
+    monkeypatch.setattr(adaptation, "_SIMULATED_FIELDS", 2)
     home, database = rig.staffed_home(tmp_path / "station"), tmp_path / "lab.sqlite"
     here, there = ("--data", home.folder), ("--db", database)
     (positive, negative), bundle = slides, tmp_path / "site.zip"
@@ -137,7 +150,9 @@ def test_from_training_to_retraining(tmp_path, slides, monkeypatch):
     with (crops / "labels.csv").open(encoding="utf-8-sig") as file:
         labels = [row["label"] for row in csv.DictReader(file)]
     assert (labels.count("bacillus"), labels.count("other")) == (11, 1)
-    known = ("--positive", positive, "--negative", negative, "--reviewed", crops)
-    do(workstation, "adapt", *known, "--bundle", bundle, "--out", tmp_path / "next.zip")
+    known = (*dirty_slides(tmp_path / "dirty"), "--reviewed", crops)
+    retraining = (*known, "--bundle", bundle, "--out", tmp_path / "next.zip")
+    (adapted,) = json_lines(workstation, "adapt", *retraining)
+    assert adapted["new"]["false_alarms"] < adapted["old"]["false_alarms"]
     do(station, "bundle", "install", tmp_path / "next.zip", *here)
     assert "12 reviewed" in json_lines(station, "bundle", "show", *here)[0]["model_card"]
