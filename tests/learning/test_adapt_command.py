@@ -118,7 +118,7 @@ def test_the_zn_network_unlearns_a_sites_violet_rods(tmp_path):
         folder = tmp_path / ("neg", "pos")[seed % 2] / str(seed)
         write_zn_slide(folder, seed, 4, rods=10 * (seed % 2), specks=8)
     reviewed = write_reviewed(tmp_path / "crops", *zn_field(9), UM_PER_PX, "zn")
-    arguments = "--bundle", "zn", "--steps", 200, "--reviewed", reviewed
+    arguments = "--bundle", "zn", "--steps", 100, "--reviewed", reviewed
     (line,) = json_lines(main, *adapting(tmp_path, tmp_path / "site.zip"), *arguments)
     assert line["old"]["false_alarms"] >= max(10, 2 * line["new"]["false_alarms"])
     detector = detector_for(open_own_bundle(tmp_path / "site.zip"))
