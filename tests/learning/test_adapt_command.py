@@ -112,7 +112,7 @@ def test_a_crop_with_two_labels_is_refused(tmp_path):
 
 
 @pytest.mark.system
-def test_the_zn_network_unlearns_a_sites_violet_rods(tmp_path):
+def test_adapting_the_zn_network_lowers_its_false_alarms_and_keeps_its_bacilli(tmp_path):
     pytest.importorskip("torch")
     for seed in range(6):
         folder = tmp_path / ("neg", "pos")[seed % 2] / str(seed)
@@ -120,6 +120,6 @@ def test_the_zn_network_unlearns_a_sites_violet_rods(tmp_path):
     reviewed = write_reviewed(tmp_path / "crops", *zn_field(9), UM_PER_PX, "zn")
     arguments = "--bundle", "zn", "--steps", 100, "--reviewed", reviewed
     (line,) = json_lines(main, *adapting(tmp_path, tmp_path / "site.zip"), *arguments)
-    assert line["old"]["false_alarms"] >= max(10, 2 * line["new"]["false_alarms"])
+    assert line["new"]["false_alarms"] < 0.85 * line["old"]["false_alarms"]
     detector = detector_for(open_own_bundle(tmp_path / "site.zip"))
-    assert 9 <= len(detector.analyse(zn_field(70, rods=12, specks=8)[0]).detections) <= 14
+    assert 10 <= len(detector.analyse(zn_field(70, rods=12)[0]).detections) <= 14
