@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 import msgspec
 import tomli_w
+from msgspec.inspect import LiteralType, StructType, Type, type_info
 
 from tbscreen.core.durable import write_durably
 from tbscreen.core.errors import BadInput
@@ -20,7 +21,7 @@ class BadSettings(BadInput):
 
 
 def read_settings(path: Path, shape: type[Shape]) -> Shape:
-    """Read TOML into `shape`. Keys may be in any letter case, with hyphens or underscores.
+    """Read TOML into `shape`. Keys and choices may be in any letter case.
 
     Give `shape` forbid_unknown_fields=True, so that a misspelt key cannot pass for a default.
     """
@@ -30,7 +31,9 @@ def read_settings(path: Path, shape: type[Shape]) -> Shape:
         )
     try:
         table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-        return msgspec.convert(_plain_keys(table), shape, strict=False)
+        return msgspec.convert(
+            _choices_in_lower_case(_plain_keys(table), type_info(shape)), shape, strict=False
+        )
     except UnicodeDecodeError:
         raise BadSettings(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
     except (ValueError, msgspec.ValidationError, RecursionError) as error:
@@ -54,6 +57,15 @@ def _plain_keys(value: Any) -> Any:
     if len(plain) < len(value):
         raise ValueError("one setting is given twice")
     return plain
+
+
+def _choices_in_lower_case(value: Any, kind: Type) -> Any:
+    if isinstance(kind, LiteralType) and isinstance(value, str):
+        return value.lower() if value.lower() in kind.values else value
+    if isinstance(kind, StructType) and isinstance(value, dict):
+        kinds = {field.encode_name: field.type for field in kind.fields}
+        return {key: _choices_in_lower_case(value[key], kinds.get(key, Type())) for key in value}
+    return value
 
 
 def _without_none(value: Any) -> Any:

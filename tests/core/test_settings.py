@@ -1,3 +1,5 @@
+from typing import Literal
+
 import msgspec
 import pytest
 
@@ -7,6 +9,7 @@ from tbscreen.settings import BadSettings, read_settings, write_settings
 class Lens(msgspec.Struct, forbid_unknown_fields=True):
     um_per_px: float
     name: str | None = None
+    light: Literal["led", "lamp"] = "lamp"
 
 
 @pytest.mark.parametrize("text", ["um_per_px = 0.25", "\ufeff# mine\r\n\r\nUM-per-px = '0.25'\r\n"])
@@ -28,6 +31,11 @@ def test_bad_settings_are_refused_by_their_cause(tmp_path, text, cause):
     (tmp_path / "s.toml").write_text(text)
     with pytest.raises(BadSettings, match=cause):
         read_settings(tmp_path / "s.toml", Lens)
+
+
+def test_a_choice_may_be_in_capitals_and_free_text_keeps_its_own(tmp_path):
+    (tmp_path / "s.toml").write_text("um_per_px = 1\nlight = 'LED'\nname = 'LED'")
+    assert read_settings(tmp_path / "s.toml", Lens) == Lens(1, "LED", "led")
 
 
 def test_written_settings_read_back(tmp_path):

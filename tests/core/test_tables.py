@@ -71,6 +71,11 @@ def test_numbers_take_a_point_or_a_comma(cell, value):
     assert Row(Path("t.csv"), 2, {"x": cell}).number("x") == value
 
 
+def test_a_point_that_may_group_thousands_is_not_taken_for_decimals():
+    with pytest.raises(BadTable, match="thousands or decimals"):
+        Row(Path("t.csv"), 2, {"x": "1.250"}, ";").number("x")
+
+
 names = st.text(min_size=1).filter(lambda name: name.isprintable() and name == name.strip())
 
 

@@ -34,6 +34,7 @@ class Row:
     path: Path
     line: int
     cells: Mapping[str, str]
+    separator: str = ","
 
     def has(self, column: str) -> bool:
         return bool(self.cells.get(column))
@@ -60,7 +61,9 @@ class Row:
     def number(self, column: str) -> float:
         """A number with a decimal point or a decimal comma."""
         grouped = _GROUPED_NUMBER.fullmatch(self.text(column))
-        if grouped and grouped[1] == "," and not grouped[2]:
+        # Where lists take semicolons, a point often groups thousands.
+        doubtful = ",." if self.separator == ";" else ","
+        if grouped and grouped[1] in doubtful and not grouped[2]:
             raise self._ambiguous(column)
         if grouped and (grouped[1] != "." or grouped[2]):
             return float(self.count(column))
@@ -129,7 +132,7 @@ def _rows(
         if not any(cells) or (cells[0].casefold() == names[0] and _names(cells) == names):
             continue
         found = {name: cells[place] for name, place in places if place < len(cells)}
-        row = Row(path, header_line + reader.line_num, found)
+        row = Row(path, header_line + reader.line_num, found, separator)
         if any(cells[len(names) :]):
             raise row.error(f"more cells than the header has. Quote cells that hold {separator!r}.")
         empty = False
