@@ -3,7 +3,6 @@
 python -m benchmarks.zn [FOLDER [FIELDS]]
 """
 
-import os
 import statistics
 import sys
 from functools import partial
@@ -16,6 +15,7 @@ import tbscreen
 from benchmarks.yardstick import cpu_ms, yardstick_ms
 from tbscreen.core.folders import images_in
 from tbscreen.vision.images import read_frame
+from tests.support import PUBLIC_DATA
 
 UM_PER_PX = 0.06
 TARGET_YARDSTICKS = 2.55
@@ -79,7 +79,7 @@ def robustness(frames):
 
 
 if __name__ == "__main__":
-    data = Path(os.environ.get("TBSCREEN_PUBLIC_DATA", "../shared/data"))
+    data = PUBLIC_DATA
     folder = Path(sys.argv[1]) if len(sys.argv) > 1 else data / "smear-zn" / "test"
     count = int(sys.argv[2]) if len(sys.argv) > 2 else 40
     fields = [read_frame(path) for path in images_in(folder)[:count]]
