@@ -29,6 +29,10 @@ class Home:
         return self.folder / "station.sqlite"
 
     @property
+    def pictures_folder(self) -> Path:
+        return self.folder / "pictures"
+
+    @property
     def accepted_keys(self) -> AcceptedKeys:
         return AcceptedKeys(self.folder / "accepted-keys")
 

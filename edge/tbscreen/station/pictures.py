@@ -20,7 +20,7 @@ _MOST_GAIN = 8
 
 def picture_path(home: Home, scan: str, field_number: int) -> Path:
     """Only fields with candidates have a picture, and it may since have been dropped."""
-    return home.folder / "pictures" / scan / f"{field_number}.jpg"
+    return home.pictures_folder / scan / f"{field_number}.jpg"
 
 
 def keep_picture(home: Home, scan: str, field_number: int, frame: Frame) -> None:

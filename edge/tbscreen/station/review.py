@@ -1,12 +1,12 @@
 """A person's verdicts on a scan's candidates, and the grade that follows from them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
 from tbscreen.core.clinic_records import Review, Specimen
 from tbscreen.core.grading import Grade, Scale
-from tbscreen.core.scan_records import Candidate, ScanStarted
+from tbscreen.core.scan_records import ScanStarted
 from tbscreen.core.sequential import Decision
 from tbscreen.station.entry import Refused
 from tbscreen.station.site import Site
@@ -98,10 +98,6 @@ def readings_of(store: Store, site: Site, specimen: str) -> list[Reading]:
     return [reading_of(store, site, scan) for scan in scans.scans(store, specimen)]
 
 
-def best_first(candidates: Sequence[Candidate]) -> list[int]:
-    return sorted(range(len(candidates)), key=lambda number: -candidates[number].score_milli)
-
-
 def give_verdicts(store: Store, scan: scans.Scan, verdicts: Mapping[int, bool]) -> None:
     """Keep verdicts at once, so that a review survives a power cut."""
     if not all(0 <= number < scan.result.evidence.bacilli for number in verdicts):
@@ -125,7 +121,7 @@ def seal_review(store: Store, reviewer: str, reading: Reading) -> None:
     if not verdicts or sealed[-1:] == [review]:
         return
     candidates = scans.candidates_of(store, scan.name)
-    ranked = best_first(candidates)[GALLERY_SIZE if scan.finished else 0 :]
+    ranked = scans.best_first(candidates)[GALLERY_SIZE if scan.finished else 0 :]
     shown = [number for number in ranked if number in verdicts][:GALLERY_SIZE]
     store.append(
         review.specimen, review, [scans.gallery_of(store, candidates, shown)] if shown else []

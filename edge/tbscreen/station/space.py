@@ -37,8 +37,7 @@ def require_room(home: Home) -> None:
 
 def drop_pictures(home: Home, until_free: int) -> None:
     """Oldest scan first, in the order of the records, since the clock may have been wrong."""
-    pictures = home.folder / "pictures"
-    if free_bytes(home) >= until_free or not (folders := list(pictures.glob("*"))):
+    if free_bytes(home) >= until_free or not (folders := list(home.pictures_folder.glob("*"))):
         return
     order = _order_of_scans(home)
     for folder in sorted(folders, key=lambda folder: order.get(folder.name, 0)):

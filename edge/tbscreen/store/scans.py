@@ -70,9 +70,12 @@ def gallery_of(store: Store, candidates: Sequence[Candidate], numbers: Sequence[
     return pack_gallery(items)
 
 
+def best_first(candidates: Sequence[Candidate]) -> list[int]:
+    return sorted(range(len(candidates)), key=lambda number: -candidates[number].score_milli)
+
+
 def best_gallery(store: Store, candidates: Sequence[Candidate]) -> bytes:
-    best = sorted(range(len(candidates)), key=lambda number: -candidates[number].score_milli)
-    return gallery_of(store, candidates, best[:GALLERY_SIZE])
+    return gallery_of(store, candidates, best_first(candidates)[:GALLERY_SIZE])
 
 
 def result_from_fields(scan: str, started: ScanStarted, fields: Sequence[Field]) -> ScanResult:

@@ -5,7 +5,7 @@ from flask.typing import ResponseReturnValue
 
 from tbscreen.kiosk.context import current_site, current_store, workplace
 from tbscreen.station.entry import whole_number
-from tbscreen.station.review import Reading, best_first, give_verdicts, reading_of
+from tbscreen.station.review import Reading, give_verdicts, reading_of
 from tbscreen.station.surroundings import surroundings_of
 from tbscreen.store import scans
 
@@ -21,7 +21,7 @@ def page(scan: str) -> ResponseReturnValue:
     """The page asked for, or else the first with work left, or else the release page."""
     reading = _reading(scan)
     candidates = scans.candidates_of(current_store(), scan)
-    ranked = best_first(candidates)
+    ranked = scans.best_first(candidates)
     pages = [ranked[at : at + CANDIDATES_A_PAGE] for at in range(0, len(ranked), CANDIDATES_A_PAGE)]
     unfinished = (at for at, numbers in enumerate(pages) if set(numbers) - set(reading.verdicts))
     at = request.args.get("page", type=int)
