@@ -15,7 +15,7 @@ from tbscreen.vision.network_grid import OUTPUTS, find_bacilli
 from tbscreen.vision.repeats import SeenFields
 from tbscreen_export.box_metrics import rank_detections
 from tbscreen_export.evaluation.per_bacillus import scored
-from tests.learning.drawn import FUCHSIN, UM_PER_PX, zn_field
+from tests.learning.drawn import FUCHSIN, GLASS, UM_PER_PX, zn_field
 from tests.support import public_data
 
 
@@ -119,6 +119,38 @@ def test_a_second_picture_of_a_field_is_recognised(detector):
     views = frame[:304, :408], zn_field(10)[0], frame[9:313, 21:429]
     seen = SeenFields()
     assert [seen.add(detector.analyse(view).fingerprint) for view in views] == [True, True, False]
+
+
+def test_thin_smears_behind_the_same_dust_are_new_fields_until_they_come_again(detector):
+    rng = np.random.default_rng(0)
+    dust = np.zeros((304, 408), np.float32)
+    dust[rng.integers(304, size=150), rng.integers(408, size=150)] = 12
+    shade = np.exp(-cv2.GaussianBlur(dust, (0, 0), 2))[..., None]
+
+    def is_new(seed, left):
+        thin = GLASS * (zn_field(seed, size=(440, 304))[0][:, left : left + 408] / GLASS) ** 0.3
+        return seen.add(detector.analyse((thin * shade).astype(np.uint8)).fingerprint)
+
+    seen = SeenFields()
+    assert all(is_new(seed, 0) for seed in range(3))
+    assert not any(is_new(seed, 11 * seed + 1) for seed in range(3))
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "is_new"),
+    [
+        ("0030", "0043", True),  # only the dust is the same
+        ("0292", "0430", True),
+        ("0098", "0447", False),
+        ("0392", "0528", False),
+        ("0251", "0542", False),  # with 63% in common
+    ],
+)
+def test_real_repeats_are_told_from_real_dust(first, second, is_new):
+    folder, detector = public_data("smear-zn/train"), tbscreen.load_detector("zn")
+    frames = (read_frame(folder / f"tuberculosis-phone-{name}.jpg") for name in (first, second))
+    seen = SeenFields()
+    assert [seen.add(detector.analyse(frame).fingerprint) for frame in frames] == [True, is_new]
 
 
 def test_tiles_give_what_one_pass_gives(detector, monkeypatch):

@@ -13,7 +13,7 @@ from tbscreen.vision.candidates import Preprocessor
 from tbscreen.vision.cascade import outlined
 from tbscreen.vision.detector import Frame
 from tbscreen.vision.quality import WIDEST_UM, assess_lighting, focus_of, refusal_of
-from tbscreen.vision.repeats import fingerprint
+from tbscreen.vision.repeats import fingerprint, stain_fingerprint
 from tbscreen.vision.segmentation import Spots
 
 
@@ -42,7 +42,7 @@ class BrightfieldGate:
     def inspect(self, frame: Frame, view: Frame) -> Sight:
         field = assess_brightfield(view)
         area_mm2 = int(field.usable.sum()) * self._block_mm2
-        seen = b"" if field.reason else fingerprint(view[..., 1], field.lit)
+        seen = b"" if field.reason else stain_fingerprint(view, field.lit)
         return Sight(
             field.reason, field.verdict, field.focus, field.lit, field.usable, area_mm2, seen
         )

@@ -19,13 +19,14 @@ _SPOT = np.dtype([("x", "<u2"), ("y", "<u2"), ("strength", "u1")])
 _MAX_SPOTS = 112
 _GRID = 384  # positions are given on a grid of at most this many steps along the longer side
 MAP_SIDE = 256
+_STAIN_MAP_SIDE = 136
 _FAINT = 5  # in robust standard deviations of the band-passed view
-_PAIRED = 20
+_PAIRED = 28
 _FIRST, _SECOND = np.triu_indices(_PAIRED, 1)
 _SPAN = 2 * _GRID + 3  # offsets along one axis, with a margin for their neighbours
 _NEAR = (np.arange(-1, 2)[:, None] * _SPAN + np.arange(-1, 2)).ravel()
-_SHORTLIST = 4
-_VOTERS = 32
+_SHORTLIST = 3
+_VOTERS = 48
 _SLIDE = 8
 _MOSTLY = 0.5
 
@@ -35,11 +36,27 @@ def fingerprint(grey: NDArray[Any], usable: NDArray[np.bool_] | None = None) -> 
 
     `usable` is a map of any size over the view; it keeps a field stop's rim out.
     """
-    view: NDArray[Any] = grey.astype(np.float32)
-    if max(view.shape) > MAP_SIDE:
-        shrink = MAP_SIDE / max(view.shape)
-        size = [max(1, round(side * shrink)) for side in view.shape[::-1]]
-        view = cv2.resize(view, size, interpolation=cv2.INTER_AREA)
+    return _list_spots(_shrunken(grey, MAP_SIDE), usable, 1)
+
+
+def stain_fingerprint(colour: NDArray[Any], usable: NDArray[np.bool_]) -> bytes:
+    """For a bright field, where dust on the optics can outshine a thin smear.
+
+    Dust is grey, while fuchsin and methylene blue both take more green than blue.
+    """
+    blue, green = (_shrunken(colour[..., band], _STAIN_MAP_SIDE) for band in (0, 1))
+    black = 0.04 * float(green.max()) + 1
+    # The ratio is in thousandths, and smear fills the view, so its spots stand out less.
+    return _list_spots(1000 * np.log((green + black) / (blue + black)), usable, 2)
+
+
+def _shrunken(band: NDArray[Any], most_px: int) -> NDArray[Any]:
+    view, shrink = band.astype(np.float32), most_px / max(band.shape)
+    size = [max(1, round(side * shrink)) for side in view.shape[::-1]]
+    return cv2.resize(view, size, interpolation=cv2.INTER_AREA) if shrink < 1 else view
+
+
+def _list_spots(view: NDArray[Any], usable: NDArray[np.bool_] | None, gain: float) -> bytes:
     height, width = view.shape
     smooth = cv2.GaussianBlur(view, (5, 5), 0.9)
     detail = np.abs(smooth - cv2.blur(smooth, (5, 5)))
@@ -50,7 +67,7 @@ def fingerprint(grey: NDArray[Any], usable: NDArray[np.bool_] | None = None) -> 
         inner[cv2.erode(lit, np.ones((7, 7), np.uint8)) == 0] = 0
     sample = np.sort(detail[::3, ::3][inner[::3, ::3] > 0])
     # The lowest quarter stays background even when the view is crowded.
-    spread = float(sample[len(sample) // 4]) / 0.32 + 1e-3 if len(sample) else 1.0
+    spread = float(sample[len(sample) // 4]) / 0.32 / gain + 1e-3 if len(sample) else 1.0
     is_spot = (detail == cv2.dilate(detail, np.ones((5, 5), np.uint8))) & (detail > _FAINT * spread)
     at = np.flatnonzero(is_spot & inner.view(bool))
     flat = detail.ravel()
@@ -81,6 +98,7 @@ class SeenFields:
         self._headers: set[bytes] = set()
         self._views: list[Spots] = []
         self._offsets = np.zeros((64, len(_FIRST)), np.int32)
+        self._paired = np.zeros((64, _PAIRED, 2), np.int32)
         self._views_with_spot = np.zeros((_GRID + 3, _GRID + 3), np.int32)
 
     def add(self, fingerprint: bytes) -> bool:
@@ -96,13 +114,15 @@ class SeenFields:
         spots = np.column_stack([packed["x"], packed["y"], packed["strength"]]).astype(np.int32)
         moving = self._without_dust(spots)
         offsets = _pair_offsets(moving)
-        for earlier in self._shortlist(offsets):
+        for earlier in self._shortlist(moving, offsets):
             if _same_view(moving, self._without_dust(self._views[earlier]), width, height):
                 return False
         count = len(self._views)
         if count == len(self._offsets):
             self._offsets = np.vstack([self._offsets, np.zeros_like(self._offsets)])
-        self._offsets[count, : len(offsets)] = offsets
+            self._paired = np.vstack([self._paired, np.zeros_like(self._paired)])
+        self._offsets[count, len(moving) > _SECOND] = offsets
+        self._paired[count, : len(moving)] = moving[:_PAIRED, :2]
         self._views.append(spots)
         for x, y, _ in spots.tolist():
             self._views_with_spot[y : y + 3, x : x + 3] += 1
@@ -114,13 +134,21 @@ class SeenFields:
         moving: Spots = spots[seen_in < 3 + len(self._views) // 8]
         return moving
 
-    def _shortlist(self, offsets: NDArray[np.int32]) -> list[int]:
-        wanted = np.zeros(_SPAN * _SPAN, np.uint8)
-        for signed in (offsets, _SPAN * _SPAN - 1 - offsets):
-            wanted[signed[:, None] + _NEAR] = 1
-        wanted[0] = 0  # pads the rows of views that have few spots
-        votes = wanted.take(self._offsets[: len(self._views)]).sum(axis=1, dtype=np.int16)
-        return [int(view) for view in np.argsort(-votes, kind="stable")[:_SHORTLIST] if votes[view]]
+    def _shortlist(self, spots: Spots, offsets: NDArray[np.int32]) -> list[int]:
+        """The views in which most pairs recur, all moved alike. Chance pairs scatter."""
+        starts = np.zeros(_SPAN * _SPAN, np.uint8)  # the spot, from 1, that has this offset
+        first, second = (ends[len(spots) > _SECOND, None] + 1 for ends in (_FIRST, _SECOND))
+        starts[offsets[:, None] + _NEAR] = first
+        starts[_SPAN * _SPAN - 1 - offsets[:, None] + _NEAR] = second
+        starts[0] = 0  # pads the rows of views that have few spots
+        recurring = starts.take(self._offsets[: len(self._views)]).ravel()
+        found = np.flatnonzero(recurring > 0)
+        views, pairs = np.divmod(found, len(_FIRST))
+        shifts = spots[recurring[found] - 1, :2] - self._paired[views, _FIRST[pairs]]
+        moves = views * _SPAN**2 + _offset_index((shifts + _SLIDE // 2) // _SLIDE)
+        moves, votes = np.unique(moves, return_counts=True)
+        best = moves[np.argsort(-votes, kind="stable")[: 4 * _SHORTLIST]] // _SPAN**2
+        return list(dict.fromkeys(best.tolist()))[:_SHORTLIST]
 
 
 def _offset_index(offsets: NDArray[np.int32]) -> NDArray[np.int32]:
@@ -173,7 +201,7 @@ def _shifted_copy(new: Spots, old: Spots, width: int, height: int) -> bool:
     )
     return bool(
         (_coincide(new, old, (dx, dy), 1) & ~_coincide(new, old, (0, 0), 1)).any(1).sum()
-        >= 4 + 0.2 * shared
+        >= 4 + 0.12 * shared
     )
 
 
