@@ -12,6 +12,7 @@ from tbscreen.reports.indicators import SIMULATED
 from tbscreen.reports.periods import Period
 from tbscreen.reports.recheck import Finding
 from tbscreen_lab import totals
+from tbscreen_lab.discredited import discredited_since
 from tbscreen_lab.supervision_tables import recheck_slides, rechecks
 from tbscreen_lab.tables import stations
 
@@ -31,22 +32,27 @@ class Alert:
 def alerts(
     connection: sa.Connection, now: datetime, station_ids: Collection[int] | None = None
 ) -> list[Alert]:
-    """For stations in service, the urgent first."""
+    """The urgent first. A revoked station keeps only those about particular patients."""
     months = Period.month_of(now.date()).with_earlier(EARLIER_MONTHS + RECENT_MONTHS)
     earlier, recent = (
         totals.by_station(connection, part, station_ids, (*DRIFT_MEASURES, SIMULATED))
         for part in (months[:EARLIER_MONTHS], months[EARLIER_MONTHS:])
     )
     errors = _major_errors(connection, now)
-    query = sa.select(stations).where(stations.c.revoked_at.is_(None)).order_by(stations.c.name)
+    discredited = discredited_since(connection, (now - _REMEMBERED).date(), station_ids)
+    query = sa.select(stations).order_by(stations.c.name)
     if station_ids is not None:
         query = query.where(stations.c.id.in_(station_ids))
     found = []
     for station in connection.execute(query).all():
-        urgent = list(drifts(recent[station.id], earlier[station.id]))
-        urgent += _mistakes(station, errors.get(station.id, 0), recent[station.id][SIMULATED], now)
+        urgent = list(_wrong_results(errors.get(station.id, 0), discredited.get(station.id, [])))
+        upkeep: list[Drift] = []
+        if station.revoked_at is None:
+            urgent += drifts(recent[station.id], earlier[station.id])
+            urgent += _mistakes(station, recent[station.id][SIMULATED], now)
+            upkeep += _upkeep(station, now)
         found += [Alert(station.id, station.name, drift, True) for drift in urgent]
-        found += [Alert(station.id, station.name, drift, False) for drift in _upkeep(station, now)]
+        found += [Alert(station.id, station.name, drift, False) for drift in upkeep]
     return sorted(found, key=lambda alert: not alert.urgent)
 
 
@@ -62,15 +68,22 @@ def _major_errors(connection: sa.Connection, now: datetime) -> dict[int, int]:
     return {station_id: count for station_id, count in connection.execute(query)}  # noqa: C416
 
 
-def _mistakes(
-    station: sa.Row[*tuple[Any, ...]], major_errors: int, simulated: int, now: datetime
-) -> Iterator[Drift]:
+def _wrong_results(major_errors: int, discredited: list[str]) -> Iterator[Drift]:
     if major_errors:
         yield Drift(
             "Major error on rechecking",
             f"High false negatives or positives: {major_errors}.",
             "Recall the patients, have the results corrected, and find the cause.",
         )
+    if discredited:
+        yield Drift(
+            "Results rest on a failed control",
+            f"A stain control was changed to a failure. Still standing: {', '.join(discredited)}.",
+            "Have the station withdraw these results, and stain new smears.",
+        )
+
+
+def _mistakes(station: sa.Row[*tuple[Any, ...]], simulated: int, now: datetime) -> Iterator[Drift]:
     if simulated:
         yield Drift(
             "Simulated slides were released",

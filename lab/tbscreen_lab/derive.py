@@ -1,7 +1,7 @@
 """Keeping results and running totals in step with the records, inside the ingest transaction."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cache
 from typing import Any
 
@@ -16,7 +16,7 @@ from tbscreen.reports.results import Result, Smear
 from tbscreen.reports.standing import results_of
 from tbscreen.store.codec import decode_record
 from tbscreen_lab.ancestry import Ancestry
-from tbscreen_lab.supervision_tables import COUNTED, results, tallies
+from tbscreen_lab.supervision_tables import COUNTED, fhir_receipts, results, tallies
 from tbscreen_lab.tables import records
 
 _THREADS_AT_ONCE = 500
@@ -61,6 +61,7 @@ def _absorb(connection: sa.Connection, station_id: int, threads: Collection[str]
     after = fresh + [(thread, result) for thread, result in before if thread not in changed]
 
     rows = {result.key: row for row, (_, result) in zip(stored, before, strict=True)}
+    after = _under_pushed_keys(connection, after, rows)
     names = Counter((type(result), result.name) for _, result in after)
     inserts, updates = [], []
     for thread, result in after:
@@ -78,6 +79,27 @@ def _absorb(connection: sa.Connection, station_id: int, threads: Collection[str]
     if rows:
         connection.execute(results.delete().where(results.c.id.in_(r.id for r in rows.values())))
     _retally(connection, station_id, (one for _, one in before), (one for _, one in after))
+
+
+def _under_pushed_keys(
+    connection: sa.Connection,
+    after: list[tuple[str, Result]],
+    rows: Mapping[str, sa.Row[*tuple[Any, ...]]],
+) -> list[tuple[str, Result]]:
+    """A first record that arrives late changes a result's key, but not if a server knows it.
+
+    The report there would otherwise stay as it is, out of the reach of any correction.
+    """
+    lost = sorted(rows.keys() - {result.key for _, result in after})
+    if not lost:
+        return after
+    number = fhir_receipts.c.result_id
+    pushed = set(connection.scalars(sa.select(number).where(number.in_(rows[k].id for k in lost))))
+    free = {rows[key].thread: key for key in lost if rows[key].id in pushed}
+    return [
+        (thread, one if one.key in rows else replace(one, key=free.pop(thread, one.key)))
+        for thread, one in after
+    ]
 
 
 def _derive(

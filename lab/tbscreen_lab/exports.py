@@ -38,6 +38,7 @@ def result_lines(engine: sa.Engine, selection: Selection) -> Iterator[dict[str, 
             "version": result.versions[-1].release.version if result.released else None,
             "same_number": result.twin,
             "simulated": result.simulated,
+            "warning": result.warning,
             "key": result.key,
         }
         if isinstance(result, Film):
@@ -63,7 +64,7 @@ def register_csv(engine: sa.Engine, selection: Selection) -> Iterator[bytes]:
 def _register(engine: sa.Engine, selection: Selection) -> Iterator[list[Cell]]:
     with engine.connect() as connection:
         names = listing.station_names(connection, selection.station_id)
-    for station_id, station in names.items():
+    for station_id in selection.watch(names):
         # A row's later specimens may have come in after the period's end.
         entries = sa.select(results.c.entry).where(
             *replace(selection, station_id=station_id).conditions
@@ -78,7 +79,7 @@ def _register(engine: sa.Engine, selection: Selection) -> Iterator[list[Cell]]:
         rows = register_rows(one.result for one in found)
         if selection.period:
             rows = [row for row in rows if row.day in selection.period]
-        yield from ([station, *cells] for cells in register_table(rows, people))
+        yield from ([names[station_id], *cells] for cells in register_table(rows, people))
 
 
 def counts_csv(engine: sa.Engine, selection: Selection) -> Iterator[bytes]:

@@ -1,6 +1,6 @@
 """Finding results. Every list follows an index, so its speed does not depend on the lab's size."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 from datetime import date
 from itertools import product
@@ -34,6 +34,8 @@ class Selection:
     statuses: tuple[str, ...] = ()
     decision: str = ""
     name: str = ""
+    # Long work takes its stations through this, so that a command can show progress.
+    watch: Callable[[Collection[Any]], Iterable[Any]] = iter
 
     @property
     def states(self) -> list[str]:
@@ -104,7 +106,7 @@ def every(
     """By station, oldest first. No connection is held between pieces, as that would stall syncs."""
     with engine.connect() as connection:
         names = station_names(connection, selection.station_id)
-    for station_id in names:
+    for station_id in selection.watch(names):
         own = replace(selection, station_id=station_id)
         query = rows_where(*own.conditions, _in_states(own), *conditions)
         query = rest = query.order_by(results.c.day, results.c.id).limit(_ROWS_AT_ONCE)

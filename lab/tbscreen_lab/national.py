@@ -13,19 +13,21 @@ import msgspec
 import sqlalchemy as sa
 
 from tbscreen.core.errors import TbscreenError
-from tbscreen.reports.dhis2 import Dhis2Ids, data_value_set, import_problems
+from tbscreen.reports.dhis2 import Dhis2Ids, data_value_set, deletions, import_problems
 from tbscreen.reports.fhir import fhir_chunks, transaction_problem
-from tbscreen.reports.results import Status
+from tbscreen.reports.indicators import Counts
+from tbscreen.reports.results import Result, Status
 from tbscreen.settings import BadSettings, read_settings
 from tbscreen.sync.errors import BadAddress
 from tbscreen.sync.link import checked_url
 from tbscreen_lab import exports, listing
 from tbscreen_lab.database import upsert, writing
 from tbscreen_lab.listing import Listed, Selection
-from tbscreen_lab.supervision_tables import fhir_receipts, results
+from tbscreen_lab.supervision_tables import dhis2_cells, fhir_receipts, results
 
 _RESULTS_AT_ONCE = 50
-_MOST_REFUSALS_IN_A_ROW = 200
+_LOOKED_UP_AT_ONCE = 1000
+_MOST_REFUSALS = 200
 _MOST_REPLY_BYTES = 2**24
 _TIMEOUT = httpx.Timeout(120, connect=15)
 # These blame what was sent. Any other failure would meet the next request too.
@@ -86,36 +88,48 @@ def push_fhir(
     engine: sa.Engine, selection: Selection, server: Server, *, again: bool, preliminary: bool
 ) -> Pushed:
     """Send each result whose present revision the server has not acknowledged, or all `again`."""
-    acknowledged = sa.exists().where(
-        fhir_receipts.c.server == server.base,
-        fhir_receipts.c.result_id == results.c.id,
-        fhir_receipts.c.revision == results.c.revision,
-    )
-    pushed, refusals_in_a_row = Pushed(), 0
+    receipts = sa.select(fhir_receipts.c.result_id).where(fhir_receipts.c.server == server.base)
+    acknowledged = receipts.where(
+        fhir_receipts.c.result_id == results.c.id, fhir_receipts.c.revision == results.c.revision
+    ).exists()
+    found = listing.every(engine, selection, *([] if again else [~acknowledged]))
+    pushed = Pushed()
 
-    def is_due(one: Listed) -> bool:
-        unsigned = one.result.status in (Status.WAITING, Status.PRELIMINARY)
-        # A result that was once released must be followed up, even if it no longer stands.
-        unsigned = unsigned and not getattr(one.result, "versions", ())
-        held_back = one.result.simulated or (unsigned and not preliminary)
-        pushed.held_back += held_back
-        return not held_back
+    def due() -> Iterator[Listed]:
+        while piece := list(islice(found, _LOOKED_UP_AT_ONCE)):
+            held = {one.id for one in piece if _is_held_back(one.result, preliminary)}
+            # What the server holds must be followed up, whatever it has become.
+            with engine.connect() as connection:
+                sent_before = receipts.where(fhir_receipts.c.result_id.in_(held))
+                held -= set(connection.scalars(sent_before))
+            pushed.held_back += len(held)
+            yield from (one for one in piece if one.id not in held)
 
-    due = filter(is_due, listing.every(engine, selection, *([] if again else [~acknowledged])))
+    with engine.connect() as connection:
+        has_accepted = connection.scalar(receipts.limit(1)) is not None
+    queue = due()
     with _client(server, "Bearer", "application/fhir+json") as client:
-        while batch := list(islice(due, _RESULTS_AT_ONCE)):
+        while batch := list(islice(queue, _RESULTS_AT_ONCE)):
             for part, problem in _send(client, server, batch):
                 if problem:
                     pushed.problems.append(f"{part[0].station} {part[0].result.name}: {problem}")
-                    refusals_in_a_row += 1
                 else:
                     _acknowledge(engine, server, part)
                     pushed.accepted += len(part)
-                    refusals_in_a_row = 0
-            if refusals_in_a_row >= _MOST_REFUSALS_IN_A_ROW:
-                pushed.problems.append(f"Stopped after {refusals_in_a_row} refusals in a row.")
+            # Otherwise there is no limit, or old refusals would in time block every later result.
+            if len(pushed.problems) >= _MOST_REFUSALS and not (has_accepted or pushed.accepted):
+                pushed.problems.append(
+                    f"Stopped after {len(pushed.problems)} refusals, "
+                    "since this server has never accepted a result."
+                )
                 break
     return pushed
+
+
+def _is_held_back(result: Result, preliminary: bool) -> bool:
+    unsigned = result.status in (Status.WAITING, Status.PRELIMINARY)
+    never_released = unsigned and not getattr(result, "versions", ())
+    return result.simulated or (never_released and not preliminary)
 
 
 def _send(
@@ -144,16 +158,49 @@ def _acknowledge(engine: sa.Engine, server: Server, batch: Sequence[Listed]) -> 
 
 def push_dhis2(engine: sa.Engine, selection: Selection, server: Server, ids: Dhis2Ids) -> Pushed:
     """Send each facility's totals apart, so that a locked one holds up no other."""
+    period = exports.period_of(selection)
     by_unit, unplaced = exports.facility_counts(engine, selection, ids)
     pushed = Pushed(problems=[exports.unplaced_message(unplaced)] if unplaced else [])
-    url = f"{server.base.removesuffix('/api')}/api/dataValueSets"
+    api = server.base.removesuffix("/api")
+    place = {"server": api, "period": str(period)}
+    filled = _note_filled(engine, place, ids, by_unit)
     with _client(server, "ApiToken", "application/json") as client:
-        for unit, counts in by_unit.items():
-            values = data_value_set(ids, exports.period_of(selection), {unit: counts})
-            problems = import_problems(*_post(client, url, msgspec.json.encode(values)))
+
+        def send(values: object) -> list[str]:
+            content = msgspec.json.encode(values)
+            return import_problems(*_post(client, f"{api}/api/dataValueSets", content))
+
+        for unit in selection.watch(by_unit):
+            counts = by_unit[unit]
+            zeros = (operand for measure, operand in ids.elements.items() if not counts[measure])
+            emptied = [operand for operand in zeros if (unit, operand) in filled]
+            problems = send(deletions(ids, period, unit, emptied)) if emptied else []
+            if emptied and not problems:
+                with writing(engine) as connection:
+                    cells = dhis2_cells.delete().filter_by(**place, org_unit=unit)
+                    connection.execute(cells.where(dhis2_cells.c.operand.in_(emptied)))
+            problems += send(data_value_set(ids, period, {unit: counts}))
             pushed.accepted += not problems
-            pushed.problems += [f"{unit}: {problem}" for problem in problems]
+            pushed.problems += [f"{unit}: {problem}" for problem in dict.fromkeys(problems)]
     return pushed
+
+
+def _note_filled(
+    engine: sa.Engine, place: dict[str, str], ids: Dhis2Ids, by_unit: dict[str, Counts]
+) -> set[tuple[str, str]]:
+    """The cells that earlier pushes filled. This one's are noted first, as a reply may be lost."""
+    cells = sa.select(dhis2_cells.c.org_unit, dhis2_cells.c.operand).filter_by(**place)
+    with writing(engine) as connection:
+        filled = {(unit, operand) for unit, operand in connection.execute(cells)}
+        rows = [
+            {**place, "org_unit": unit, "operand": operand}
+            for unit, counts in by_unit.items()
+            for measure, operand in ids.elements.items()
+            if counts[measure] and (unit, operand) not in filled
+        ]
+        if rows:
+            connection.execute(upsert(connection, dhis2_cells).on_conflict_do_nothing(), rows)
+    return filled
 
 
 @contextmanager

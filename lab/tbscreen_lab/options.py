@@ -21,14 +21,14 @@ db_option = click.option(
 @contextmanager
 def opened(db: str | None, *, create: bool = False) -> Iterator["Engine"]:
     """The database for one command, with its failures told in one line."""
-    from sqlalchemy.exc import OperationalError
+    from sqlalchemy.exc import DatabaseError
 
     from tbscreen_lab.database import open_database, unavailable
 
     engine = open_database(db, create=create)
     try:
         yield engine
-    except OperationalError as error:
+    except DatabaseError as error:
         raise unavailable(engine, error) from error
     finally:
         engine.dispose()

@@ -49,8 +49,6 @@ class Slide:
 
     @property
     def final(self) -> Grade | None:
-        if self.second is Grade.INCOMPLETE:
-            return self.second
         return settled_grade(self.reported, self.second, self.third)
 
     @property

@@ -16,10 +16,15 @@ period_option = click.option(
 
 
 def selected(engine: "Engine", station: str | None, period: str | None) -> "Selection":
+    from tbscreen.cli.output import with_progress
     from tbscreen.reports.periods import Period
     from tbscreen_lab.listing import Selection
     from tbscreen_lab.sync.enrolment import station_named
 
     with engine.connect() as connection:
         station_id = None if station is None else station_named(connection, station)
-    return Selection(station_id, None if period is None else Period.parse(period))
+    return Selection(
+        station_id,
+        None if period is None else Period.parse(period),
+        watch=lambda stations: with_progress(stations, "Stations", len(stations)),
+    )

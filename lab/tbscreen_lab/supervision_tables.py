@@ -49,6 +49,16 @@ fhir_receipts = sa.Table(
     sa.Column("revision", sa.Integer, nullable=False),
 )
 
+# The cells to which a DHIS2 server was sent a number above zero, and so may hold one.
+dhis2_cells = sa.Table(
+    "dhis2_cells",
+    metadata,
+    sa.Column("server", sa.Text, primary_key=True),
+    sa.Column("period", sa.Text, primary_key=True),
+    sa.Column("org_unit", sa.Text, primary_key=True),
+    sa.Column("operand", sa.Text, primary_key=True),
+)
+
 users = sa.Table(
     "users",
     metadata,

@@ -12,7 +12,9 @@ from alembic.migration import MigrationContext
 import tbscreen_lab
 from tbscreen_lab.database import DatabaseUnavailable, open_database, writing
 from tbscreen_lab.keys import shared_secret
+from tbscreen_lab.main import main
 from tbscreen_lab.tables import metadata, stations
+from tests.support import refusal
 
 
 def test_the_migrations_make_the_tables_that_the_code_describes(engine):
@@ -59,3 +61,14 @@ def test_another_programs_file_is_left_alone(tmp_path):
 def test_only_its_owner_can_read_a_new_lab(tmp_path):
     open_database(tmp_path / "lab.sqlite", create=True).dispose()
     assert (tmp_path / "lab.sqlite").stat().st_mode & 0o077 == 0
+
+
+def test_a_damaged_file_is_reported_in_one_line(tmp_path):
+    open_database(path := tmp_path / "lab.sqlite", create=True).dispose()
+    with closing(sqlite3.connect(path)) as lab:
+        ((page,),) = lab.execute("SELECT rootpage FROM sqlite_schema WHERE name LIKE '%x_users%'")
+        ((size,),) = lab.execute("PRAGMA page_size")
+    with path.open("r+b") as file:
+        file.seek((page - 1) * size)
+        file.write(bytes(size))
+    assert "malformed" in refusal(main, "user", "list", "--db", path)

@@ -145,3 +145,14 @@ def test_the_results_command_marks_what_nobody_has_released(engine, database):
     assert "no station named 'Lake'" in refusal(
         main, "results", "--db", database, "--station", "Lake"
     )
+
+
+def test_the_results_table_says_which_are_simulated_or_share_a_number(engine, database):
+    clinic = Clinic()
+    clinic.release(clinic.register(1), "negative", simulated=True)
+    for grade in ("negative", "2+"):
+        clinic.scan("S1", grade)
+    deliver(engine, "Hill", clinic)
+    _, simulated, *twins = run(main, "results", "--db", database).stdout.splitlines()
+    assert simulated.endswith("simulated")
+    assert [line.endswith("same number") for line in twins] == [True, True]

@@ -9,6 +9,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from tbscreen.store.gallery import GalleryItem, pack_gallery
+from tbscreen_lab import national
 from tbscreen_lab.main import main
 from tbscreen_lab.national import Server
 from tests.lab.supervision import SETTINGS, deliver
@@ -20,7 +21,9 @@ class StandIn(BaseHTTPRequestHandler):
     def do_POST(self):
         sent = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         self.server.requests.append((self.path, self.headers["Authorization"], sent))
-        status, reply = self.server.reply or self.transact(sent["entry"])
+        status, reply = self.server.reply or (
+            self.transact(sent["entry"]) if "entry" in sent else self.take(sent["dataValues"])
+        )
         self.send_response(status)
         self.send_header("Location", "/elsewhere")
         self.end_headers()
@@ -33,6 +36,15 @@ class StandIn(BaseHTTPRequestHandler):
         self.server.held |= {entry["request"]["url"]: entry["resource"] for entry in entries}
         done = [{"response": {"status": "201 Created"}}] * len(entries)
         return 200, {"resourceType": "Bundle", "type": "transaction-response", "entry": done}
+
+    def take(self, values):
+        """As DHIS2 does by default: a zero is ignored, and leaves what was there."""
+        for value in values:
+            if value.get("deleted"):
+                self.server.held.pop(value["dataElement"], None)
+            elif value["value"] != "0":
+                self.server.held[value["dataElement"]] = value["value"]
+        return 200, {"importCount": {}}
 
     def log_message(self, *_):
         pass
@@ -113,6 +125,60 @@ def test_a_result_that_the_fhir_server_refuses_holds_up_no_other(server, push):
     assert len(statuses(server)) == 3
     server.refuses = "nothing at all"
     assert json_lines(*push("fhir"))[0]["accepted"] == 1
+
+
+def test_refused_results_that_pile_up_hold_up_no_later_one(
+    engine, clinic, server, push, monkeypatch
+):
+    monkeypatch.setattr(national, "_RESULTS_AT_ONCE", 2)
+    monkeypatch.setattr(national, "_MOST_REFUSALS", 2)
+    server.refuses = "Hill"
+    assert "Stopped after 2 refusals" in run(*push("fhir")).stdout
+    deliver(engine, "Lake", clinic)
+    json_lines(*push("fhir"), "--station", "Lake")
+    deliver(engine, "Valley", clinic)
+    assert json.loads(run(*push("fhir"), "--json").stdout)["accepted"] == 4
+
+
+def test_whatever_the_fhir_server_holds_is_followed_up(engine, clinic, server, push):
+    clinic.scan(name := clinic.register(5), "negative")
+    deliver(engine, "Hill", clinic)
+    json_lines(*push("fhir"), "--preliminary")
+    clinic.scan(name, "2+", 600)
+    clinic.release("2026-1-1", "1+", version=2, simulated=True)
+    deliver(engine, "Hill", clinic)
+    assert json_lines(*push("fhir")) == [{"accepted": 2, "held_back": 0, "problems": []}]
+    reports = [one["conclusion"] for one in server.held.values() if "conclusion" in one]
+    assert "Simulated" in reports[0]
+    assert reports[4].startswith("Result: positive, 2+.")
+
+
+def test_a_report_sent_before_its_request_arrived_is_corrected_and_not_left_behind(
+    engine, clinic, server, push
+):
+    name = clinic.slide(5, "negative")
+    deliver(engine, "Hill", clinic, clinic.records[-3:])
+    json_lines(*push("fhir"))
+    for version in (2, 3):
+        clinic.release(name, "1+", version=version)
+        deliver(engine, "Hill", clinic)
+        json_lines(*push("fhir"))
+        assert statuses(server) == ["final"] * 4 + ["corrected"]
+
+
+def test_a_total_corrected_to_zero_does_not_stay_in_dhis2(engine, clinic, server, push):
+    json_lines(*push("dhis2"))
+    assert server.held == {"Element0001": "4", "Element0002": "1"}
+    clinic.release("2026-2-1", "negative", version=2)
+    deliver(engine, "Hill", clinic)
+    server.reply = 409, {"importCount": {}, "conflicts": [{"value": "Locked"}]}
+    assert "Locked" in refusal(*push("dhis2"))
+    server.reply = None
+    json_lines(*push("dhis2"))
+    assert server.held == {"Element0001": "4"}
+    server.requests.clear()
+    json_lines(*push("dhis2"))
+    assert len(server.requests) == 1
 
 
 def test_nothing_counts_as_pushed_until_the_server_confirms_each_entry(server, push):

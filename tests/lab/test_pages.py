@@ -240,3 +240,41 @@ def test_a_recheck_is_blind_and_a_third_reader_settles_disagreements(app, engine
         ("negative", ""),
         ("2+", ""),
     ]
+
+
+def test_a_missed_positive_stands_though_the_slide_fades_and_the_card_is_revoked(
+    app, engine, supervisor
+):
+    clinic = Clinic()
+    clinic.slide(1, "negative")
+    deliver(engine, "Hill", clinic)
+    supervisor.post("/rechecks", station=1, period="2026Q1", size=1)
+    read(reader(app, engine, "ben"), {1: "3+"})
+    read(reader(app, engine, "chi"), {1: "incomplete"})
+    assert "3+ ben cannot be read chi High false negative" in words(supervisor.get("/rechecks/1"))
+    supervisor.post("/stations/1/revoke")
+    assert "Major error on rechecking" in supervisor.get("/alerts").text
+
+
+def test_results_of_a_batch_whose_control_is_amended_to_a_failure_are_flagged_until_withdrawn(
+    engine, supervisor
+):
+    clinic = Clinic(now=now().isoformat())
+    for serial in (1, 2):
+        clinic.batch(f"B{serial}")
+        clinic.release(name := clinic.register(serial), "negative", batch=f"B{serial}")
+    clinic.batch("B2", positive=Grade.NEGATIVE, reason="Read again")
+    deliver(engine, "Hill", clinic)
+    assert f"Still standing: {name}." in words(supervisor.get("/alerts"))
+    assert ["failed after" in supervisor.get(f"/results/{n}").text for n in (2, 4)] == [False, True]
+    clinic.release(name, "incomplete", version=2, batch="B2")
+    deliver(engine, "Hill", clinic)
+    assert "Nothing needs attention" in supervisor.get("/alerts").text
+
+
+def test_a_station_is_found_whatever_the_case_and_accents(supervisor):
+    for name in ("Lac Émeraude", "Hill"):
+        supervisor.post("/stations/invite", name=name)
+    for search in ("émer", "EMERAUDE"):
+        page = words(supervisor.get(f"/?search={search}"))
+        assert ("Lac Émeraude" in page, "Hill" in page) == (True, False)

@@ -81,8 +81,9 @@ class Clinic:
         self.release(name, grade, scan=scan, bacilli=bacilli, area_um2=LENGTH_UM2)
         return name
 
-    def batch(self, name, positive=Grade.ONE_PLUS, negative=Grade.NEGATIVE):
-        self.add(name, StainBatch(name, "auramine", "lot 7", self.now, "tech", positive, negative))
+    def batch(self, name, positive=Grade.ONE_PLUS, negative=Grade.NEGATIVE, **details):
+        stained = name, "auramine", "lot 7", self.now, "tech"
+        self.add(name, StainBatch(*stained, positive, negative, **details))
 
     def film(self, name, score, release=None, picture=None):
         refer = None if score is None else score >= 50

@@ -108,7 +108,14 @@ def test_a_correction_replaces_the_report_that_it_corrects():
     clinic.release(name, "1+", version=2, reason="slides swapped")
     (second,) = resources(bundle_of(clinic), "DiagnosticReport")
     assert first["id"] == second["id"]
-    assert second["conclusion"] == "Result: positive, 1+. Corrected: slides swapped"
+    assert second["conclusion"] == "Result: positive, 1+. This corrects: negative."
+
+
+def test_no_typed_remark_or_reason_reaches_a_national_system():
+    clinic = Clinic()
+    clinic.release(clinic.slide(1, "negative", remarks="Amina"), "1+", version=2, reason="Amina")
+    clinic.register(2, rejected="The pot says Amina")
+    assert "Amina" not in json.dumps(bundle_of(clinic))
 
 
 @pytest.mark.system

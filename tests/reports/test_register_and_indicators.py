@@ -1,5 +1,6 @@
 import csv
 import io
+import re
 from datetime import date, timedelta
 
 import pytest
@@ -110,11 +111,20 @@ def test_the_results_table_says_what_is_unreleased(results):
     assert (rows["X1"]["decision"], rows["X1"]["X-ray score"]) == ("refer", "80")
 
 
+def test_a_negative_read_by_eye_does_not_hide_that_the_machine_said_positive():
+    clinic = Clinic()
+    clinic.scan(name := clinic.register(1), "2+", 600)
+    clinic.release(name, "negative", reason="Stain deposit")
+    (row,) = read_csv(csv_bytes(RESULT_HEADINGS, results_table(results_of(clinic.records))))
+    assert (row["decision"], row["machine decision"]) == ("negative", "positive")
+
+
 @given(st.lists(st.text("=+-@;,\"'\t\r\n aé"), min_size=1, max_size=4))
 def test_no_cell_can_start_a_formula_and_no_text_is_lost(cells):
     (row,) = read_csv(csv_bytes([str(n) for n in range(len(cells))], [cells]))
     for written, cell in zip(row.values(), cells, strict=True):
-        assert not any(part.lstrip().startswith(tuple("=+-@")) for part in written.split(";"))
+        parts = re.split("[;\t\r\n]", written)
+        assert not any(part.lstrip().startswith(tuple("=+-@")) for part in parts)
         assert written.replace("'", "") == cell.replace("'", "")
 
 

@@ -1,13 +1,18 @@
+import io
 import json
 import random
 
 import pytest
+from nacl.signing import SigningKey
 
 from tbscreen.cli.main import main as tbscreen
 from tbscreen.sync.backlog import Backlog
-from tbscreen.sync.usb import DamagedFile, WrongFile
+from tbscreen.sync.envelope import seal
+from tbscreen.sync.usb import RECORDS_HEADING, DamagedFile, WrongFile, read_frames, write_frames
+from tbscreen.sync.wire import NO_RECORD, Push, SentRecord
 from tbscreen_lab import tables
 from tbscreen_lab.main import main as tbscreen_lab
+from tests.lab.databases import sqlite_only
 from tests.support import json_lines, refusal, run
 from tests.sync.rig import add_slide
 
@@ -125,3 +130,50 @@ def test_a_clinic_with_no_link_enrols_and_syncs_by_stick_alone(lab, database, tm
     assert lab.rows(tables.stations)[0].last_heard_by == "usb"
     (records,) = stick.glob("tbscreen-*.tbrecords")
     assert "not an invitation" in refusal(tbscreen, "enrol", "--usb", records, *data)
+
+
+def test_a_message_signed_by_another_key_is_never_taken_as_the_stations(lab, station):
+    record = station.note("not sent by the station")
+    enrol, *_ = read_frames(io.BytesIO(station.export()), RECORDS_HEADING)
+    push = Push(NO_RECORD, records=[SentRecord(1, record.content, record.hash[:16])])
+    foreign = seal(push, SigningKey(bytes(32)), lab.desk.key.verify_key)
+    write_frames(file := io.BytesIO(), RECORDS_HEADING, [enrol, foreign])
+    with pytest.raises(DamagedFile):
+        lab.take_stick(file.getvalue())
+    assert lab.rows(tables.records) == []
+
+
+@sqlite_only
+def test_a_stick_works_with_accents_litter_folders_and_renamed_files(lab, database, tmp_path):
+    stick, db = tmp_path / "Clé de Zoé", ("--db", database)
+    for folder in ("mars 2026", "$RECYCLE.BIN", ".Trashes", "old.tbrecords"):
+        (stick / folder).mkdir(parents=True)
+    for litter in ("._a.tbrecords", "._a.invitation", "$RECYCLE.BIN/$R1.tbrecords", "Thumbs.db"):
+        (stick / litter).write_bytes(b"litter")
+    stations = {name: lab.new_station() for name in ("Égide", "Lira")}
+    for name, station in stations.items():
+        add_slides(station, [1])
+        json_lines(tbscreen_lab, "invite", name, "--usb", stick, *db)
+        enrol = ("enrol", "--data", station.home.folder, "--usb")
+        if name == "Lira":
+            assert "Lira.invitation, Égide.invitation" in refusal(tbscreen, *enrol, stick)
+        json_lines(tbscreen, *enrol, stick / "Lira.invitation" if name == "Lira" else stick)
+        json_lines(tbscreen, "sync", "--usb", stick, "--data", station.home.folder)
+        (written,) = stick.glob("tbscreen-*")
+        written.rename(stick / "mars 2026" / f"{name} (copie).TBRECORDS")
+    assert len(json_lines(tbscreen_lab, "import", stick, *db)) == 2
+    for station in stations.values():
+        (line,) = json_lines(tbscreen, "sync", "--usb", stick, "--data", station.home.folder)
+        assert (line["delivered"], line["waiting"]) == (4, 0)
+
+
+@sqlite_only
+def test_records_are_taken_in_even_if_their_receipts_cannot_be_written(lab, database, tmp_path):
+    stations = {name: lab.enrolled(name) for name in ("Gulu", "Lira")}
+    for name, station in stations.items():
+        add_slides(station, [1])
+        (tmp_path / f"{name}.tbrecords").write_bytes(station.export())
+    (tmp_path / "Gulu.tbreceipts").mkdir()
+    assert "receipts could not be" in refusal(tbscreen_lab, "import", tmp_path, "--db", database)
+    for name, station in stations.items():
+        lab.assert_holds_exactly(name, station)

@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Annotated, Any
 
 import msgspec
@@ -56,13 +56,28 @@ def by_org_unit(
 
 def data_value_set(ids: Dhis2Ids, period: Period, totals: Mapping[str, Counts]) -> dict[str, Any]:
     """`totals` is by organisation unit. Zeros are included, since a correction can make one."""
-    values = []
-    for unit, counts in totals.items():
-        for measure, operand in ids.elements.items():
-            element, _, combination = operand.partition(".")
-            value = {"dataElement": element, "orgUnit": unit, "value": str(counts[measure])}
-            values.append(value | ({"categoryOptionCombo": combination} if combination else {}))
-    only_unit = {"orgUnit": next(iter(totals))} if len(totals) == 1 else {}
+    values = [
+        _cell(unit, operand) | {"value": str(counts[measure])}
+        for unit, counts in totals.items()
+        for measure, operand in ids.elements.items()
+    ]
+    return _value_set(ids, period, values)
+
+
+def deletions(ids: Dhis2Ids, period: Period, unit: str, operands: Iterable[str]) -> dict[str, Any]:
+    """By default DHIS2 ignores a zero and keeps the number that was there, which this removes."""
+    return _value_set(ids, period, [_cell(unit, one) | {"deleted": True} for one in operands])
+
+
+def _cell(unit: str, operand: str) -> dict[str, Any]:
+    element, _, combination = operand.partition(".")
+    cell = {"dataElement": element, "orgUnit": unit}
+    return cell | ({"categoryOptionCombo": combination} if combination else {})
+
+
+def _value_set(ids: Dhis2Ids, period: Period, values: list[dict[str, Any]]) -> dict[str, Any]:
+    units = {value["orgUnit"] for value in values}
+    only_unit = {"orgUnit": units.pop()} if len(units) == 1 else {}
     return {"dataSet": ids.data_set, "period": str(period), **only_unit, "dataValues": values}
 
 

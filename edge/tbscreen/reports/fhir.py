@@ -8,9 +8,12 @@ import json
 import uuid
 from collections.abc import Iterable, Iterator
 from datetime import UTC
+from itertools import groupby
+from operator import itemgetter
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from tbscreen.core.grading import Grade
 from tbscreen.core.sequential import Decision
@@ -52,10 +55,10 @@ def fhir_chunks(entries: Iterable[Json]) -> Iterator[bytes]:
 
 
 def fhir_entries(results: Iterable[tuple[str, Smear | Film]]) -> Iterator[Json]:
-    """Entries for results paired with their stations' names. A shared resource comes once."""
-    seen: set[str] = set()
-    for site, result in results:
-        for resource in _resources(site, result):
+    """Entries for results paired with their stations' names. Give each station's together."""
+    for site, own in groupby(results, key=itemgetter(0)):
+        seen: set[str] = set()  # a transaction may hold a resource only once
+        for resource in (one for _, result in own for one in _resources(site, result)):
             if resource["id"] not in seen:
                 if resource["resourceType"] in ("Patient", "Device"):
                     seen.add(resource["id"])
@@ -178,7 +181,7 @@ def _smear_value(smear: Smear) -> Json:
     code = _DECISIONS[finding.decision]
     if finding.decision is Decision.POSITIVE:
         code = _PLUSES.get(finding.grade, code)
-    value = _concept(SNOMED, code, _smear_text(smear))
+    value = _concept(SNOMED, code, _text(smear))
     if finding.decision is Decision.POSITIVE and finding.grade is Grade.SCANTY:
         value["coding"].append({"system": LOCAL, "code": "scanty"})
     components = _component("bacilli", "Bacilli counted", finding.bacilli, "{count}")
@@ -201,8 +204,10 @@ def _film_value(film: Film) -> Json:
     return {"valueCodeableConcept": value, "component": components}
 
 
-def _smear_text(smear: Smear) -> str:
-    if not (finding := smear.finding):
+def _text(result: Smear | Film) -> str:
+    if isinstance(result, Film):
+        return result.decision
+    if not (finding := result.finding):
         return "no result"
     # A machine may call a slide negative despite a few objects, or decide before it can grade.
     graded = finding.decision is Decision.POSITIVE and finding.grade.is_positive
@@ -212,18 +217,16 @@ def _smear_text(smear: Smear) -> str:
 
 
 def _conclusion(result: Smear | Film) -> str:
+    """What staff typed is left out, since it may name somebody."""
     if result.status is Status.REJECTED:
-        if isinstance(result, Smear):
-            why = result.specimen.rejected if result.specimen else ""
-        else:
-            why = result.proposal.refusal if result.proposal else ""
+        film = result.proposal if isinstance(result, Film) else None
+        why = film.refusal if film else "the specimen was rejected"
         return f"Not examined: {why}. This is not a negative result."
-    text = _smear_text(result) if isinstance(result, Smear) else result.decision
-    parts = [f"Result: {text}."]
+    parts = [f"Result: {_text(result)}."]
     if result.status is Status.PRELIMINARY:
         parts.append("Nobody has released this result.")
-    if result.status is Status.CORRECTED:
-        parts.append(f"Corrected: {result.versions[-1].release.reason}")
+    if result.status is Status.CORRECTED and (earlier := result.versions[:-1]):
+        parts.append(f"This corrects: {_text(replace(result, versions=earlier))}.")
     if result.simulated:
         parts.append("Simulated or replayed pictures: this is not a patient's result.")
     if result.twin:

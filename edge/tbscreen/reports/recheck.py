@@ -33,7 +33,8 @@ def classify(station: Grade, recheck: Grade) -> Finding:
 
 
 def settled_grade(station: Grade, second: Grade | None, third: Grade | None) -> Grade | None:
-    """The recheck's final grade, or None while a reading is still due."""
-    if second is None:
-        return None
-    return second if classify(station, second) is Finding.CORRECT else third
+    """The final grade, or None while a reading is due. INCOMPLETE is a slide that nobody read."""
+    if second is None or second is Grade.INCOMPLETE or classify(station, second) is Finding.CORRECT:
+        return second
+    # A slide that fades or breaks before the third reading must not take its error with it.
+    return second if third is Grade.INCOMPLETE else third

@@ -38,6 +38,10 @@ class Outcome(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, tag
         """Whether it was released from simulated or replayed pictures."""
         return False
 
+    @property
+    def warning(self) -> str:
+        return ", ".join(["simulated"] * self.simulated + ["same number"] * self.twin)
+
 
 class Proposal(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     """What the machine made of one scan. An unfinished scan is inconclusive."""
@@ -78,10 +82,15 @@ class Smear(Outcome, frozen=True, kw_only=True, tag="smear"):
 
     @property
     def proposal(self) -> Proposal | None:
-        """The scan behind the result: the one released, else a positive one, else the newest."""
-        if self.versions:
-            named = [signed.release.scan for signed in self.versions if signed.release.scan]
-            return next((scan for scan in self.scans if [scan.scan] == named[-1:]), None)
+        """The scan behind the result. A slide that was only ever released by eye has none."""
+        if not self.versions:
+            return self.gravest_scan
+        named = [signed.release.scan for signed in self.versions if signed.release.scan]
+        return next((scan for scan in self.scans if [scan.scan] == named[-1:]), None)
+
+    @property
+    def gravest_scan(self) -> Proposal | None:
+        """A positive one, else the newest."""
         return max(self.scans[::-1], key=lambda x: x.decision is Decision.POSITIVE, default=None)
 
     @property

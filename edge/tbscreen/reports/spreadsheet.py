@@ -11,8 +11,8 @@ from tbscreen.reports.results import Film, Result, Smear
 
 Cell = str | int | float | date | None
 
-# Where the list separator is a semicolon, a spreadsheet starts a new cell after one.
-_FORMULA = re.compile(r'(^|;)(?=[\s"]*+[=+\-@＝＋－＠])')  # noqa: RUF001
+# Where lists are not separated by commas, a spreadsheet misses the quotes and splits at these.
+_FORMULA = re.compile(r'(^|[;\t\r\n])(?=[\s"]*+[=+\-@＝＋－＠])')  # noqa: RUF001
 _CHUNK_CHARACTERS = 2**16
 
 RESULT_HEADINGS = (
@@ -72,7 +72,7 @@ def result_cells(result: Smear | Film) -> list[Cell]:
         "patient code": result.patient,
         "status": result.status,
         "decision": result.decision,
-        "warning": "simulated" if result.simulated else "same number" if result.twin else "",
+        "warning": result.warning,
         "result key": result.key,
     }
     if isinstance(result, Smear):
@@ -81,7 +81,7 @@ def result_cells(result: Smear | Film) -> list[Cell]:
         if finding := result.finding:
             cells |= {"grade": finding.grade, "bacilli": finding.bacilli, "scale": finding.scale}
             cells["area mm2"] = result.area_mm2
-        if proposal := result.proposal:
+        if proposal := result.proposal or result.gravest_scan:
             cells["machine decision"] = proposal.decision
     else:
         cells["test"] = "chest X-ray"

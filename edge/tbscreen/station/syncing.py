@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tbscreen.core.durable import durable_file
+from tbscreen.core.errors import BadInput
 from tbscreen.station.home import Home
 from tbscreen.store.database import Store
 from tbscreen.sync import client, usb
@@ -15,6 +16,7 @@ from tbscreen.sync.downloads import Downloads
 from tbscreen.sync.enrolling import plain_code
 from tbscreen.sync.errors import NotEnrolled, SyncError
 from tbscreen.sync.ledger import Enrolment, Ledger
+from tbscreen.sync.outbox import Progress, unwatched
 from tbscreen.sync.wire import Offer
 
 
@@ -44,7 +46,11 @@ def enrol(home: Home, url: str, code: str, authority: str = "") -> Enrolment:
 
 
 def sync_over_link(
-    home: Home, *, retry_refused: bool = True, pause: Callable[[float], object] = time.sleep
+    home: Home,
+    *,
+    retry_refused: bool = True,
+    pause: Callable[[float], object] = time.sleep,
+    progress: Progress = unwatched,
 ) -> Backlog:
     from tbscreen.sync.link import HttpLink
 
@@ -56,23 +62,28 @@ def sync_over_link(
         if retry_refused:
             ledger.forget_refusals()
         with closing(HttpLink(enrolment.url, enrolment.lab_key, enrolment.authority)) as link:
-            return client.Sync(ledger, link, downloads_of(home), pause).run()
+            return client.Sync(ledger, link, downloads_of(home), pause, progress).run()
 
 
-def sync_by_usb(home: Home, folder: Path) -> Backlog:
+def sync_by_usb(home: Home, folder: Path, progress: Progress = unwatched) -> Backlog:
     """Read this station's receipts if the stick has them, then write all that is unconfirmed."""
     with _existing_store(home) as store:
         ledger = Ledger(store)
         # Named by the key, so that stations can share a stick and the name tells a finder nothing.
         stem = f"tbscreen-{bytes(ledger.require_enrolment().key.verify_key).hex()[:12]}"
-        try:
-            for path in usb.files_ending(usb.RECEIPTS_SUFFIX, folder):
-                if path.name.lower().startswith(stem):
-                    with path.open("rb") as receipts:
-                        usb.read_receipts(ledger, downloads_of(home), receipts)
-        finally:  # damaged receipts must not keep results from leaving
-            with durable_file(folder / f"{stem}{usb.RECORDS_SUFFIX}") as file:
-                usb.write_records(ledger, downloads_of(home), file)
+        downloads, trouble = downloads_of(home), None
+        receipts = usb.files_ending(usb.RECEIPTS_SUFFIX, folder)
+        # People rename files, so all are tried, and the newest has the last word.
+        for path in sorted(receipts, key=lambda path: path.stat().st_mtime):
+            try:
+                with path.open("rb") as file:
+                    usb.read_receipts(ledger, downloads, file)
+            except (BadInput, OSError) as error:  # it must not keep results from leaving
+                trouble = error if path.name.lower().startswith(stem) else trouble
+        with durable_file(folder / f"{stem}{usb.RECORDS_SUFFIX}") as file:
+            usb.write_records(ledger, downloads, file, progress)
+        if trouble:
+            raise trouble
         return backlog_of(ledger)
 
 

@@ -14,7 +14,7 @@ from tbscreen.sync.envelope import seal, unseal
 from tbscreen.sync.errors import BadSignature, LinkDown, SyncError, UnknownStation
 from tbscreen.sync.ledger import Enrolment, Failure, Ledger
 from tbscreen.sync.link import Link
-from tbscreen.sync.outbox import Outbox
+from tbscreen.sync.outbox import Outbox, Progress, unwatched
 from tbscreen.sync.wire import (
     MAX_BUDGET_BYTES,
     BundlePiece,
@@ -65,11 +65,13 @@ class Sync:
         link: Link,
         downloads: Downloads,
         pause: Callable[[float], object] = time.sleep,
+        progress: Progress = unwatched,
     ) -> None:
         self._ledger = ledger
         self._link = link
         self._downloads = downloads
         self._pause = pause
+        self._progress = progress
         self._enrolment = ledger.require_enrolment()
         self._known = ledger.comparison()
         self._budget = ledger.read("budget", int) or _FIRST_BUDGET_BYTES
@@ -100,7 +102,7 @@ class Sync:
                 self._pause(pause)
 
     def _one_pass(self) -> None:
-        outbox = Outbox(self._ledger)
+        outbox = Outbox(self._ledger, self._progress)
         try:
             self._push(outbox, outbox.opening(self._known))
         except UnknownStation:
@@ -128,6 +130,7 @@ class Sync:
         if offer is None:
             return False
         fetch = Fetch(offer.file_hash, self._downloads.received(offer), self._budget)
+        self._progress(f"Bundle {offer.name}", offer.size - fetch.start)
         piece = self._paced(lambda: ask(self._link, self._enrolment, fetch, BundlePiece))
         return self._downloads.add(offer, piece)
 

@@ -1,6 +1,6 @@
 """A message is compressed, encrypted to its recipient, then signed by its sender.
 
-The signature is outermost, so nothing from a stranger is decrypted or unpacked.
+The signature is outermost, so nothing that was altered on its way is decrypted or unpacked.
 """
 
 import zlib

@@ -1,7 +1,7 @@
 """What the lab lacks, cut into pushes: every record first, then the pictures."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import version
@@ -30,6 +30,12 @@ _RECORDS_SHRINK_BY = 4  # about what compression does to them
 _PAGE = 200
 _LADDER_STEPS = 31
 
+Progress = Callable[[str, int], None]  # is told what is being done, and how much of it is left
+
+
+def unwatched(_title: str, _left: int) -> None:
+    pass
+
 
 @dataclass(frozen=True, slots=True)
 class _Picture:
@@ -40,10 +46,11 @@ class _Picture:
 class Outbox:
     """One pass over what is due. It never goes back, so it ends whatever the lab answers."""
 
-    def __init__(self, ledger: Ledger, *, unanswered: bool = False) -> None:
+    def __init__(self, ledger: Ledger, progress: Progress, *, unanswered: bool = False) -> None:
         """For a file, which is `unanswered`, pictures follow records that are not yet held."""
         self._ledger = ledger
         self._store = ledger.store
+        self._progress = progress
         self._unanswered = unanswered
         self._refused: set[tuple[int, int]] = set()
         self._last_record = 0
@@ -60,9 +67,12 @@ class Outbox:
     def next_push(self, known: Comparison, budget_bytes: int) -> Push | None:
         if not self._unanswered:  # room on a stick is cheap, so it tries everything again
             self._refused = set(self._ledger.refusals())
+        head, _ = self._store.head()
         if records := self._records(known, budget_bytes * _RECORDS_SHRINK_BY):
+            self._progress("Records", head - records[0].seq)
             return self._push(known, records=records)
         if pieces := self._pieces(known, budget_bytes):
+            self._progress("Pictures", head - pieces[0].seq)
             return self._push(known, pieces=pieces)
         return None
 

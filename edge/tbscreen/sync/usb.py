@@ -7,13 +7,14 @@ from typing import BinaryIO
 import msgspec
 
 from tbscreen.core.errors import BadInput
+from tbscreen.core.folders import subfolders
 from tbscreen.sync import names
 from tbscreen.sync.downloads import Downloads
 from tbscreen.sync.enrolling import enrol_message
 from tbscreen.sync.envelope import MAX_SEALED_BYTES, seal, unseal
 from tbscreen.sync.errors import SyncError, WrongRecipient
 from tbscreen.sync.ledger import Ledger
-from tbscreen.sync.outbox import Outbox
+from tbscreen.sync.outbox import Outbox, Progress, unwatched
 from tbscreen.sync.wire import MAX_BUDGET_BYTES, BundlePiece, Downward, Enrolled, Holdings
 
 RECORDS_SUFFIX, RECEIPTS_SUFFIX = ".tbrecords", ".tbreceipts"
@@ -34,10 +35,11 @@ class DamagedFile(BadInput):
 
 
 def files_ending(suffix: str, place: Path) -> list[Path]:
-    """The file itself, or those in the folder, without the hidden twins that macOS leaves."""
+    """The file itself, or those in the folder or one down, without macOS's hidden twins."""
     if not place.is_dir():
         return [place]
-    return sorted(path for path in place.glob("[!.]*") if path.suffix.lower() == suffix)
+    found = (path for folder in (place, *subfolders(place)) for path in folder.glob("[!.]*"))
+    return sorted(path for path in found if path.suffix.lower() == suffix and path.is_file())
 
 
 def write_frames(file: BinaryIO, heading: bytes, frames: Iterable[bytes]) -> None:
@@ -58,12 +60,14 @@ def read_frames(file: BinaryIO, heading: bytes) -> Iterator[bytes]:
         yield frame
 
 
-def write_records(ledger: Ledger, downloads: Downloads, file: BinaryIO) -> None:
+def write_records(
+    ledger: Ledger, downloads: Downloads, file: BinaryIO, progress: Progress = unwatched
+) -> None:
     """Everything that the lab has not confirmed, so a lost stick costs only time."""
     enrolment = ledger.require_enrolment()
     key, lab = enrolment.key, enrolment.lab
     names.record_changes(ledger.store)
-    known, outbox = ledger.comparison(), Outbox(ledger, unanswered=True)
+    known, outbox = ledger.comparison(), Outbox(ledger, progress, unanswered=True)
     here = [offer.file_hash for offer in known.offers if not downloads.is_due(offer)]
 
     def messages() -> Iterator[object]:

@@ -42,7 +42,7 @@ def command(
     Example:
       tbscreen-lab export register register.csv --period 2026Q1
     """
-    from tbscreen_lab import exports, national
+    from tbscreen_lab import exports
 
     if what == "dhis2" and settings is None:
         raise click.UsageError("dhis2 needs --settings FILE.")
@@ -55,7 +55,9 @@ def command(
             write(files, draft)
         else:
             if settings and what == "dhis2":
-                chunks = exports.dhis2_json(engine, selection, national.dhis2_ids(settings))
+                from tbscreen_lab.national import dhis2_ids
+
+                chunks = exports.dhis2_json(engine, selection, dhis2_ids(settings))
             else:
                 chunks = exports.STREAMED[what][0](engine, selection)
             with draft.open("wb") as file:

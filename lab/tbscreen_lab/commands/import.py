@@ -15,8 +15,11 @@ def command(files: tuple[Path, ...], db: str | None) -> None:
 
     Example: tbscreen-lab import /media/stick --db lab.sqlite
     """
+    import shutil
+    import tempfile
     from dataclasses import asdict
 
+    from tbscreen.cli.meter import meter
     from tbscreen.cli.output import print_json, printable
     from tbscreen.core.durable import durable_file
     from tbscreen.core.errors import BadInput, TbscreenError
@@ -32,12 +35,27 @@ def command(files: tuple[Path, ...], db: str | None) -> None:
     with opened(db) as engine:
         for path in paths:
             receipts = path.with_suffix(RECEIPTS_SUFFIX)
-            try:
-                with path.open("rb") as file, durable_file(receipts) as answer:
-                    imported = import_file(engine, file, answer)
-            except TbscreenError as error:
-                failures.append(f"{path.name}: {error}")
-                continue
+            # Made aside, so that a full or write-protected stick still gives up its records.
+            with tempfile.TemporaryFile() as answer:
+                try:
+                    with path.open("rb") as file, meter() as progress:
+                        imported = import_file(engine, file, answer, progress)
+                except TbscreenError as error:
+                    failures.append(f"{path.name}: {error}")
+                    continue
+                except OSError as error:
+                    failures.append(f"{path}: {error.strerror}. Check the name and the stick.")
+                    continue
+                try:
+                    answer.seek(0)
+                    with durable_file(receipts) as file:
+                        shutil.copyfileobj(answer, file)
+                except OSError as error:
+                    failures.append(
+                        f"{path.name} is imported, but its receipts could not be written "
+                        f"({error.strerror}). Copy it to another stick and import it from there."
+                    )
+                    continue
             if wants_json():
                 print_json({"file": str(path), "receipts": str(receipts), **asdict(imported)})
             else:

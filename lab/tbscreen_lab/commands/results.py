@@ -37,6 +37,6 @@ def command(station: str | None, period: str | None, xray: bool, db: str | None)
             "status",
             "decision",
             "score" if xray else "grade",
+            "warning",
         )
-        rows = (["" if line[key] is None else line[key] for key in shown] for line in lines)
-        print_table(shown, rows)
+        print_table(shown, ([line[key] for key in shown] for line in lines))

@@ -3,7 +3,7 @@
 import base64
 
 import sqlalchemy as sa
-from flask import Blueprint, Flask, flash, g, render_template, request
+from flask import Blueprint, Flask, current_app, flash, g, render_template, request
 from flask.sessions import SecureCookieSessionInterface
 from flask.typing import ResponseReturnValue
 from werkzeug.exceptions import HTTPException, NotFound
@@ -11,6 +11,7 @@ from werkzeug.exceptions import HTTPException, NotFound
 from tbscreen.core.errors import TbscreenError
 from tbscreen.kiosk.protection import protect
 from tbscreen.reports.periods import moment
+from tbscreen_lab.database import unavailable
 from tbscreen_lab.pages import (
     access,
     common,
@@ -61,8 +62,9 @@ def _failed(error: HTTPException) -> ResponseReturnValue:
     return page, error.code or 500
 
 
-@_lab.errorhandler(sa.exc.OperationalError)
-def _database_away(_: Exception) -> ResponseReturnValue:
+@_lab.errorhandler(sa.exc.DatabaseError)
+def _database_away(error: sa.exc.DatabaseError) -> ResponseReturnValue:
+    current_app.logger.error("%s", unavailable(common.engine(), error))
     text = "The lab's database does not answer. Try again soon, or tell whoever runs the server."
     return render_template("problem.html", title="Not available", text=text), 503
 

@@ -10,6 +10,7 @@ from flask.typing import ResponseReturnValue
 from tbscreen.reports.results import Film, Smear, Status
 from tbscreen_lab import listing
 from tbscreen_lab.derive import storable
+from tbscreen_lab.discredited import is_discredited
 from tbscreen_lab.galleries import gallery_of, pictures_named
 from tbscreen_lab.pages import common
 from tbscreen_lab.pages.common import PAGE_ROWS, engine
@@ -72,6 +73,7 @@ def result(number: int) -> ResponseReturnValue:
                 x for x in listing.newest(connection, same_name, PAGE_ROWS) if x.id != number
             ],
             "person": connection.execute(shared).first(),
+            "discredited": is_discredited(connection, one.station_id, found),
         }
         if isinstance(found, Film):
             pictures = pictures_named(connection, one.station_id, [found.picture])

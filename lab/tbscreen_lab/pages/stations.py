@@ -10,11 +10,11 @@ from flask.typing import ResponseReturnValue
 
 from tbscreen.reports.indicators import INDICATORS
 from tbscreen.reports.periods import Period
+from tbscreen.store.patients import words_in
 from tbscreen_lab import listing, totals
 from tbscreen_lab.alerts import alerts
 from tbscreen_lab.database import writing
-from tbscreen_lab.derive import storable
-from tbscreen_lab.pages.common import ID, Paging, engine, go, on_refusal_return_to, paged
+from tbscreen_lab.pages.common import ID, Paging, engine, go, on_refusal_return_to
 from tbscreen_lab.sync import enrolment
 from tbscreen_lab.tables import now, stations
 
@@ -25,13 +25,18 @@ _RECENT_RESULTS = 10
 
 @pages.get("/")
 def index() -> ResponseReturnValue:
-    search = storable(request.args.get("search", "").strip())
-    query = sa.select(stations).where(stations.c.name.icontains(search, autoescape=True))
+    search = request.args.get("search", "").strip()
     in_service = stations.c.enrolled_at.is_not(None) & stations.c.revoked_at.is_(None)
     this_week = stations.c.last_heard_at > now() - timedelta(days=7)
     with engine().connect() as connection:
-        rows, paging = paged(connection, query.order_by(sa.func.lower(stations.c.name)))
-        numbers = [row.id for row in rows]
+        # Not in SQL, since the two databases disagree on letter case and know no accents.
+        plain = {n: _plain(name) for n, name in listing.station_names(connection).items()}
+        sought = _plain(search)
+        found = sorted((n for n, name in plain.items() if sought in name), key=plain.__getitem__)
+        paging = Paging.given(len(found))
+        numbers = found[paging.start : paging.end]
+        shown = connection.execute(sa.select(stations).where(stations.c.id.in_(numbers)))
+        rows = sorted(shown, key=lambda row: plain[row.id])
         counted = sa.select(sa.func.count(), sa.func.count().filter(this_week)).where(in_service)
         serving, heard = connection.execute(counted).one()
         return render_template(
@@ -100,6 +105,10 @@ def revoke(number: int) -> ResponseReturnValue:
 def _station(connection: sa.Connection, number: int) -> sa.Row[*tuple[Any, ...]]:
     row = connection.execute(sa.select(stations).where(stations.c.id == number)).first()
     return row or abort(404, "There is no such station.")
+
+
+def _plain(name: str) -> str:
+    return " ".join(words_in(name))
 
 
 def _three_months() -> list[Period]:

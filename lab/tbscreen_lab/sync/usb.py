@@ -1,5 +1,6 @@
 """Taking in a station's USB file, and writing the receipts that go back on the stick."""
 
+import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import BinaryIO
@@ -10,6 +11,7 @@ from nacl.signing import VerifyKey
 
 from tbscreen.sync.envelope import seal, unseal
 from tbscreen.sync.errors import SyncError, WrongRecipient
+from tbscreen.sync.outbox import Progress, unwatched
 from tbscreen.sync.usb import (
     RECEIPTS_HEADING,
     RECORDS_HEADING,
@@ -40,16 +42,20 @@ class Imported:
     damaged: bool = False  # part was unreadable; the receipts make the station send it again
 
 
-def import_file(engine: sa.Engine, file: BinaryIO, receipts: BinaryIO) -> Imported:
+def import_file(
+    engine: sa.Engine, file: BinaryIO, receipts: BinaryIO, progress: Progress = unwatched
+) -> Imported:
     """Importing a file again changes nothing."""
-    desk, frames = Desk(engine), read_frames(file, RECORDS_HEADING)
+    desk, frames = Desk(engine), _frames(file, progress)
     try:
         sender, ask = unseal(next(frames, b""), desk.key, Enrol)
-        _, opening = unseal(next(frames, b""), desk.key, Push)
+        signer, opening = unseal(next(frames, b""), desk.key, Push)
     except WrongRecipient:
         raise WrongFile("The file is for another lab. Check --db, or enrol the station.") from None
     except SyncError:
         raise DamagedFile from None
+    if signer != sender:
+        raise DamagedFile
     enrolled = desk.enrol(sender, ask)
     imported = Imported(enrolled.name)
     holdings = _take_all(desk, sender, opening, frames, imported)
@@ -63,6 +69,14 @@ def import_file(engine: sa.Engine, file: BinaryIO, receipts: BinaryIO) -> Import
 
     write_frames(receipts, RECEIPTS_HEADING, (seal(one, desk.key, sender) for one in answers()))
     return imported
+
+
+def _frames(file: BinaryIO, progress: Progress) -> Iterator[bytes]:
+    size = file.seek(0, os.SEEK_END)
+    file.seek(0)
+    for frame in read_frames(file, RECORDS_HEADING):
+        yield frame
+        progress("Importing", size - file.tell())
 
 
 def _take_all(

@@ -24,14 +24,20 @@ def command(
     Example: tbscreen enrol https://lab.example.org 7K2M-9QXD-4TRW-H8ZP
     """
     from tbscreen.cli.output import print_json, printable
+    from tbscreen.core.errors import BadInput
     from tbscreen.station import syncing
-    from tbscreen.sync.enrolling import enrol_from_file
+    from tbscreen.sync.enrolling import INVITATION_SUFFIX, enrol_from_file
     from tbscreen.sync.ledger import Ledger
+    from tbscreen.sync.usb import files_ending
 
     home = options.chosen_home()
     if usb and not url:
+        found = files_ending(INVITATION_SUFFIX, usb)
+        if len(found) != 1:
+            names = ", ".join(path.name for path in found) or f"no {INVITATION_SUFFIX} file"
+            raise BadInput(printable(f"{usb} holds {names}. Give this station's invitation."))
         with home.open_store() as store:
-            enrolment = enrol_from_file(Ledger(store), usb)
+            enrolment = enrol_from_file(Ledger(store), found[0])
     elif url and code and not usb:
         pem = authority.read_text(encoding="ascii", errors="ignore") or " " if authority else ""
         enrolment = syncing.enrol(home, url, "".join(code), pem)

@@ -21,15 +21,21 @@ def command(usb: Path | None) -> None:
 
     Example: tbscreen sync
     """
+    import shlex
     from dataclasses import asdict
 
+    from tbscreen.cli.meter import meter
     from tbscreen.cli.output import print_json, printable
     from tbscreen.station import syncing
     from tbscreen.sync.errors import SyncError
     from tbscreen.sync.ledger import Ledger
 
     home = options.chosen_home()
-    backlog = syncing.sync_by_usb(home, usb) if usb else syncing.sync_over_link(home)
+    with meter() as progress:
+        if usb:
+            backlog = syncing.sync_by_usb(home, usb, progress)
+        else:
+            backlog = syncing.sync_over_link(home, progress=progress)
     with home.open_store() as store:
         ledger = Ledger(store)
         diverged, feedback = ledger.comparison().diverged, ledger.unopened_feedback()
@@ -50,7 +56,8 @@ def command(usb: Path | None) -> None:
         if feedback:
             print("The lab has sent feedback. Read it on the kiosk's Sync page.")
         for path in bundles:
-            print(f"The lab offers a bundle. To accept it: tbscreen bundle install {path}")
+            install = f"tbscreen bundle install {shlex.quote(path)}"
+            print(f"The lab offers a bundle. To accept it: {install}")
     if backlog.refused:
         first = backlog.refused[0]
         raise SyncError(
