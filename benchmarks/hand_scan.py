@@ -102,7 +102,7 @@ def scan_by_hand(home, hand, detector):
     with home.open_store() as store:
         screening = Screening.start(store, detector, "by hand", camera=hand.description)
         with (
-            closing(Analysis(Counter(home, screening, detector, []))) as analysis,
+            closing(Analysis(Counter(home, store, screening, detector))) as analysis,
             closing(LiveView(Microscope(hand), detector.um_per_px, analysis, Mode.HAND)) as view,
         ):
             while view.mode is not Mode.ENDED:

@@ -21,8 +21,9 @@ from tbscreen.core.clinic_records import Release, Specimen
 from tbscreen.core.grading import Grade
 from tbscreen.reports.periods import Period
 from tbscreen.station import clock
-from tbscreen.station.backup import back_up, restore
+from tbscreen.station.backup import back_up
 from tbscreen.station.exports import csv_of
+from tbscreen.station.restoring import restore
 from tbscreen.station.review import decision_for
 from tbscreen.station.totals import count_new_records
 from tbscreen.store.patients import Patient, save_patient

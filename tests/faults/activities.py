@@ -17,11 +17,12 @@ from tbscreen.bundle.trust import open_bundle
 from tbscreen.simulate.optics import Optics
 from tbscreen.simulate.render import render
 from tbscreen.simulate.smear import Smear
-from tbscreen.station import recovery, update
+from tbscreen.station import clock, recovery, update
 from tbscreen.station.automatic_backup import make_automatic_backup
 from tbscreen.station.bundles import install_bundle
+from tbscreen.station.restoring import SERIALS_SKIPPED
 from tbscreen.station.screening import Screening
-from tbscreen.store import scans, schema
+from tbscreen.store import register, scans, schema
 from tbscreen.sync.ledger import Ledger
 from tbscreen_lab import tables
 from tbscreen_lab.database import open_database
@@ -174,7 +175,9 @@ class Restore(Activity):
 
     def start_up(self, home):
         recovery.recover(home)
-        assert recovery.notice(home).serials_skipped
+        assert recovery.notice(home).backup_at
+        with home.open_store() as store:
+            assert register.next_serial(store, clock.now().year) > SERIALS_SKIPPED
         assert list(home.folder.glob("set-aside-*.sqlite"))
 
 

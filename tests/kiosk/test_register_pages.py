@@ -120,3 +120,24 @@ def test_csv_is_downloaded_or_written_to_usb_and_a_missing_drive_is_named(client
 def test_a_damaged_store_is_reported_on_the_screen(client, home):
     home.store_path.write_bytes(b"\xa5" * 8192)
     assert "records are damaged" in client.words("/")
+
+
+def test_a_negative_stops_printing_as_final_once_a_rescan_finds_candidates(client, desk):
+    desk.by_eye(specimen := desk.specimen())
+    desk.scan(specimen, candidates=90)
+    assert "found since this result" in client.words(f"/specimens/{specimen}")
+    slip = client.words(f"/specimens/{specimen}/slip")
+    assert ("Not final" in slip, "Final result" in slip) == (True, False)
+
+
+def test_the_rest_on_a_page_left_open_spares_a_bacillus_confirmed_since(client, desk):
+    desk.review(scan := desk.scan(desk.specimen(), candidates=2), confirmed=[1])
+    client.submit(f"/review/{scan.name}", page=0, rest="not", **{"0": "", "1": ""})
+    assert desk.review(scan).verdicts == {0: False, 1: True}
+
+
+def test_a_new_batch_offers_the_slides_that_need_staining_again(client, desk):
+    faded = desk.specimen(batch=desk.batch(at=clock.now() - timedelta(hours=30)))
+    failed, fresh = desk.specimen(batch=desk.batch(negative=Grade.SCANTY)), desk.specimen()
+    offered = client.words("/batches/new")
+    assert [one in offered for one in (faded, failed, fresh)] == [True, True, False]

@@ -50,7 +50,7 @@ def test_two_blind_readers_disagree_and_the_referral_leads_to_sputum(film, page)
     assert page.locator("img[src$='heat.jpg']").evaluate("img => img.naturalWidth") > 400
     tap("Release: refer for sputum")
     assert page.url.endswith("/specimens/new/a")
-    for suffix in ("", "/large", "/reason"):
+    for suffix in ("", "/large", "/reason", "/slip"):
         page.goto(address + suffix)
         rig.check_screen(page)
 
@@ -65,6 +65,19 @@ def test_a_result_shows_on_the_patients_page_and_can_be_corrected(film, client):
     assert "Corrected result Do not refer" in client.words(address)
     assert "No X-ray is waiting" in client.words("/xray")
     assert "Do not refer" in client.words("/xray?all")
+
+
+def test_only_a_released_film_prints_and_a_reprint_or_correction_says_so(film, client):
+    address = client.submit("/xray/new/a", file=film).request.path
+    assert "no released result" in rig.words_of(client.submit(f"{address}/slip"))
+    client.submit(f"{address}/release", refer="yes", version=1)
+    first, second = (rig.words_of(client.submit(f"{address}/slip")) for _ in range(2))
+    assert re.search("Final result .*Patient <b>A .*Refer for a sputum test .*Supervisor", first)
+    assert ("Reprint" in first, "Reprint" in second) == (False, True)
+    client.submit(f"{address}/release", refer="no", version=2, why="Read by a clinician")
+    corrected = rig.words_of(client.submit(f"{address}/slip"))
+    assert re.search("Corrected result .*Do not refer .*earlier result, Refer: Read by", corrected)
+    assert "Reprint" not in corrected
 
 
 def test_a_damaged_file_and_one_that_was_not_offered_are_refused(film, client, tmp_path):

@@ -55,7 +55,8 @@ def smears(desk):
         screening.add_frame(render(Smear(5, 60), optics, x_um, 0, defocus_um).frame, "simulated")
     scan = screening.finish()
     desk.review(scan, confirmed=range(1, scan.result.evidence.bacilli), rejected=[0])
-    register.count_print(desk.store, first := desk.release(scan))
+    first = desk.release(scan)
+    register.count_print(desk.store, scanned, first.version)
 
     negative = desk.specimen(patient, batch=batch)
     desk.release(desk.scan(negative, fields=3))

@@ -7,13 +7,16 @@ from playwright.sync_api import expect
 
 from tbscreen.core import grading
 from tbscreen.devices import microscope
+from tbscreen.devices.errors import CameraError
 from tbscreen.devices.profile import PROFILE_FILE, find_profile
 from tbscreen.devices.simulated import SimulatedMicroscope
 from tbscreen.simulate.optics import Optics
+from tbscreen.simulate.smear import Smear
 from tbscreen.store import scans
 from tests.kiosk import rig
 from tests.station.desk import Desk
 from tests.support import ROOT
+from tests.sync.rig import eventually
 
 PARTS = {"camera": "imx477", "stage": "hand", "light": "manual", "exposure_ms": "40", "gain": "2"}
 SLOW_MS = 60_000
@@ -145,6 +148,18 @@ def test_a_scan_finished_early_is_inconclusive_and_needs_no_camera(home, specime
     assert (scan.finished, scan.result.decision) == (True, "inconclusive")
 
 
+def test_a_scan_that_ended_too_soon_goes_further_and_a_double_tap_extends_it_once(home, specimen):
+    with signed_in(home) as client:
+        address = client.submit(f"/scan/of/{specimen}").request.path
+        assert "Scan further" in client.submit(f"{address}/finish").text
+        assert client.submit(f"{address}/extend").request.path == address
+        assert "out of date" in client.submit(f"{address}/extend").text
+        assert client.get(f"{address}/state").json["needed"] == "of 15.7 mm²"
+        client.submit(f"{address}/finish")
+    (scan,) = stored_scans(home)
+    assert (scan.finished, scan.least_area_um2) == (True, 15_700_000)
+
+
 def test_a_camera_that_is_down_is_explained_and_starts_no_scan(home, specimen):
     (home.folder / PROFILE_FILE).write_text("um_per_px = 0.25")
     with signed_in(home, "usb:999") as client:
@@ -174,6 +189,39 @@ def test_a_profile_is_loaded_from_usb(home, tmp_path, monkeypatch):
         client.submit("/microscope/", usb="1")
         client.submit("/microscope/pixel-size", um_per_px="0.3")
     assert find_profile(home.folder).stage.row_um == 8000
+
+
+def test_the_last_pixel_size_is_not_offered_for_a_profile_with_other_optics(
+    home, tmp_path, monkeypatch
+):
+    (home.folder / PROFILE_FILE).write_text("um_per_px = 0.31")
+    example = ROOT / "firmware_configs/microscopes/hq-zn-100x.toml"
+    (usb := tmp_path / "usb").mkdir()
+    (usb / PROFILE_FILE).write_bytes(example.read_bytes())
+    monkeypatch.setenv("TBSCREEN_USB", str(usb))
+    with signed_in(home) as client:
+        assert 'name="um_per_px" value=""' in client.submit("/microscope/", usb="1").text
+
+
+def test_a_usb_camera_of_another_model_does_not_scan_until_it_is_measured(
+    home, specimen, monkeypatch
+):
+    def plugged_in(choice, profile):
+        if profile.camera.size not in (None, size):
+            raise CameraError("The USB camera gives another size.")
+        camera = SimulatedMicroscope(Smear(1), Optics(*size))
+        return microscope.Microscope(camera, light=camera)
+
+    monkeypatch.setattr("tbscreen.station.scanning.open_microscope", plugged_in)
+    size, usb = (1296, 972), PARTS | {"camera": "usb"}
+    with signed_in(home, None) as client:
+        client.submit("/microscope/", **usb)
+        eventually(lambda: "picture" in client.get("/microscope/state").json)
+        client.submit("/microscope/pixel-size", um_per_px="0.3")
+    size = (640, 480)
+    with signed_in(home, None) as client:
+        assert "another size" in client.submit(f"/scan/of/{specimen}").text
+        assert 'name="um_per_px" value=""' in client.submit("/microscope/", **usb).text
 
 
 def test_only_a_supervisor_sets_up_the_microscope(home):

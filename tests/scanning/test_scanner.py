@@ -2,15 +2,19 @@ import errno
 import shutil
 import time
 from contextlib import closing
+from pathlib import Path
 
 import cv2
 import numpy as np
 import pytest
 
 from tbscreen.cli.main import main
+from tbscreen.core import grading
+from tbscreen.core.clinic_records import ScanExtended
 from tbscreen.core.sequential import Decision
 from tbscreen.devices import microscope
 from tbscreen.devices.errors import CameraError, RecordingEnded
+from tbscreen.devices.profile import PROFILE_FILE
 from tbscreen.devices.simulated import SimulatedMicroscope
 from tbscreen.simulate.optics import Optics
 from tbscreen.simulate.render import render
@@ -24,6 +28,7 @@ from tbscreen.station.scanning_view import Mode
 from tbscreen.station.screening import CannotResume
 from tbscreen.station.site import Site, write_site
 from tbscreen.store import scans
+from tbscreen.store.verify import problems_in
 from tests.support import json_lines, refusal
 
 SPECIMEN = "2027-0001-1"
@@ -81,7 +86,6 @@ def test_a_positive_slide_is_marked_as_simulated_and_keeps_its_candidates_fields
     with home.open_store() as store:
         for field in scans.fields_of(store, scan.name):
             assert picture_path(home, scan.name, field.number).exists() == bool(field.candidates)
-    assert not views_folder(home, scan.name).exists()
     assert scanner.finish(live.name) == scan
 
 
@@ -133,6 +137,32 @@ def test_a_scan_whose_counted_places_are_lost_does_not_resume(scanner, home):
     shutil.rmtree(views_folder(home, live.name))
     with pytest.raises(CannotResume, match="no longer known"):
         scanner.resume(live.name)
+    finished = scanner.finish(live.name)
+    with pytest.raises(CannotResume, match="no longer known"):
+        scanner.resume(live.name, ScanExtended(SPECIMEN, live.name, "T", 10**6))
+    with home.open_store() as store:
+        assert scans.scan_named(store, live.name) == finished
+
+
+def test_an_extended_scan_reads_past_the_machines_decision_and_survives_a_restart(
+    scanner, home, monkeypatch
+):
+    short = grading.Scale("who-fm-200x", 78_500, 600_000, 1, 2, 25, 250, (1, 1, 1))
+    monkeypatch.setitem(grading.SCALES, short.name, short)
+    monkeypatch.setattr("tbscreen.station.scanning._SIMULATED_BACILLI_PER_MM2", 200)
+    first = scanner.finish(ended(scanner.start(SPECIMEN, "T", positive=True)).name)
+    assert first.result.evidence.area_um2 < 400_000
+    scanner.resume(first.name, ScanExtended(SPECIMEN, first.name, "T", short.length_um2))
+    scanner.close()
+    with home.open_store() as store:
+        assert not scans.scan_named(store, first.name).finished
+        before = scans.candidates_of(store, first.name)
+        whole = scanner.finish(ended(scanner.resume(first.name)).name)
+        assert whole.finished
+        assert 0.6 <= whole.result.evidence.area_mm2 < 0.6 + FIELD_MM2
+        assert scans.candidates_of(store, first.name)[: len(before)] == before
+        assert list(problems_in(store)) == []
+    assert not views_folder(home, first.name).exists()
 
 
 def test_simulated_frames_cannot_join_a_scan_from_another_camera(scanner, home, tmp_path):
@@ -196,9 +226,51 @@ def test_a_real_camera_does_not_scan_until_its_pixel_size_is_known(home):
         Scanner(home, "pi").start(SPECIMEN, "T")
 
 
+def test_one_cameras_pixel_size_is_not_used_for_another(home, monkeypatch):
+    write_site(home, Site())
+    (home.folder / PROFILE_FILE).write_text("um_per_px = 0.25\n[camera]\nkind = 'pi'")
+    stand_in = microscope.Microscope(SimulatedMicroscope(Smear(1), Optics(1296, 972)))
+    monkeypatch.setattr("tbscreen.station.scanning.open_microscope", lambda *_: stand_in)
+    with closing(Scanner(home, "usb")) as scanner, pytest.raises(Refused, match="another camera"):
+        scanner.start(SPECIMEN, "T")
+
+
+def test_a_recording_of_unknown_pixel_size_is_never_negative_here_or_once_copied_out(
+    home, tmp_path, monkeypatch
+):
+    short = grading.Scale("who-fm-200x", 78_500, 100_000, 5, 50, 25, 250, (1, 1, 1))
+    monkeypatch.setitem(grading.SCALES, short.name, short)
+    write_site(home, Site(keep_fields=True))
+    frames = [render(Smear(2), Optics(1296, 972), 900 * n, shot=n).frame for n in range(3)]
+    with replaying(home, tmp_path / "film", frames) as scanner:
+        guessed = scanner.finish(ended(scanner.start(SPECIMEN, "T")).name).result
+        (copied,) = json_lines(main, "fields", tmp_path / "slides", "--data", home.folder)
+        (tmp_path / "film" / PROFILE_FILE).write_text("um_per_px = 0.25")
+        stated = scanner.finish(ended(scanner.start(SPECIMEN, "T")).name).result
+    assert (guessed.decision, stated.decision) == (Decision.INCONCLUSIVE, Decision.NEGATIVE)
+    assert {path.suffix for path in Path(copied["folder"]).iterdir()} == {".png"}
+
+
+def test_the_view_that_a_hand_scan_begins_on_is_not_counted(home, monkeypatch):
+    write_site(home, Site())
+    (home.folder / PROFILE_FILE).write_text("um_per_px = 0.25")
+    monkeypatch.setattr(SimulatedMicroscope, "description", "pi")
+    camera = SimulatedMicroscope(Smear(1), Optics(1296, 972))
+    by_hand = microscope.Microscope(camera, light=camera)
+    monkeypatch.setattr("tbscreen.station.scanning.open_microscope", lambda *_: by_hand)
+    with closing(Scanner(home, "pi")) as scanner:
+        live = scanner.start(SPECIMEN, "T")
+        watch_until(live, lambda: live.view.sight and live.view.sight.number > 8)
+        assert (live.analysis.idle, fields(live)) == (True, 0)
+        camera.start_move(camera.position()._replace(x=400))
+        watch_until(live, lambda: fields(live))
+
+
 def test_kept_fields_come_out_as_a_slide_that_the_workstation_reads(scanner, home, tmp_path):
     copy = ("fields", tmp_path / "slides", "--data", home.folder)
     write_site(home, Site(keep_fields=True))
+    assert "no station" in refusal(main, *copy)
+    home.open_store().close()
     assert "Keep every field" in refusal(main, *copy)
     live = scanner.start(SPECIMEN, "technician", positive=True)
     watch_until(live, lambda: fields(live) >= 3)

@@ -2,23 +2,28 @@ import io
 import subprocess
 import sys
 import time
+from datetime import timedelta
 
 import pytest
 
 from tbscreen.cli.main import main
 from tbscreen.core.clinic_records import Release
 from tbscreen.core.grading import Grade
-from tbscreen.station.backup import back_up, recovery_code, restore
+from tbscreen.station import clock, space
+from tbscreen.station.backup import back_up, recovery_code, write_backup
 from tbscreen.station.entry import Refused
 from tbscreen.station.home import Home
+from tbscreen.station.patients import erase_patient
+from tbscreen.station.restoring import SERIALS_SKIPPED, restore
 from tbscreen.station.sealed import seal, unseal
 from tbscreen.station.site import Site, read_site, write_site
+from tbscreen.store import register
 from tbscreen.store.database import Store
 from tbscreen.store.errors import StoreDamaged
 from tbscreen.store.patients import search_patients
 from tbscreen.store.verify import problems_in
 from tbscreen.sync.names import is_sharing, set_sharing
-from tests.station.desk import Desk
+from tests.station.desk import SUPERVISOR, Desk
 from tests.support import ROOT, json_lines, refusal
 
 
@@ -64,6 +69,47 @@ def test_a_restore_never_brings_back_the_sharing_of_names(home, tmp_path):
         assert not is_sharing(store)
 
 
+def test_a_new_card_does_not_give_out_the_numbers_used_since_the_backup(home, tmp_path):
+    backup, new = back_up(home, tmp_path), Home(tmp_path / "new")
+    with home.open_store() as store:
+        on_a_slide = Desk(store).specimen()
+    new.open_store().close()
+    restore(new, backup, recovery_code(home))
+    with new.open_store() as store:
+        assert register.next_serial(store, clock.now().year) == 2 + SERIALS_SKIPPED
+        assert Desk(store).specimen() != on_a_slide
+
+
+def test_a_restore_does_not_bring_back_a_name_erased_since(home, tmp_path):
+    backup = back_up(home, tmp_path)
+    with home.open_store() as store:
+        erase_patient(store, SUPERVISOR, search_patients(store, "zyx", 1)[0].code)
+    restore(home, backup)
+    assert b"Zyxwvut" not in home.store_path.read_bytes()
+    with home.open_store() as store:
+        assert register.next_serial(store, clock.now().year) == 2
+
+
+def test_a_record_added_by_restoring_does_not_hide_a_wrong_clock(home, tmp_path):
+    with home.open_store() as store:
+        set_sharing(store, True, "Supervisor")
+        Desk(store).specimen(batch="", at=clock.now() + timedelta(days=30))
+        restore(home, back_up(home, tmp_path))
+        assert clock.is_behind(store, clock.now())
+
+
+def test_a_card_too_full_for_a_copy_of_the_store_is_still_backed_up(home, tmp_path, monkeypatch):
+    before, new = head_of(home), Home(tmp_path / "new")
+    with monkeypatch.context() as full:
+        full.setattr(space, "free_bytes", lambda home: 1000)
+        full.setattr("tbscreen.station.backup.scratch_file", None)
+        backup = back_up(home, tmp_path)
+    restore(new, backup, recovery_code(home))
+    assert (head_of(new), head_of(home), read_site(new).name) == (before, before, "Test clinic")
+    with home.open_store() as store:
+        assert "backup_files" not in store.db.table_names()
+
+
 def test_a_lost_drive_shows_no_names(home, tmp_path):
     (drive := tmp_path / "usb").mkdir()
     backup = back_up(home, drive)
@@ -74,13 +120,11 @@ def test_a_lost_drive_shows_no_names(home, tmp_path):
 
 @pytest.mark.parametrize("size", [0, 5, 2**20, 2**21 + 1])
 def test_a_sealed_file_comes_back_whole_and_any_cut_shows(size):
-    content, sealed, opened = bytes(size), io.BytesIO(), io.BytesIO()
-    seal(io.BytesIO(content), sealed, "1234 5678")
-    unseal(io.BytesIO(sealed.getvalue()), opened, "1234-5678")
-    assert opened.getvalue() == content
+    sealed = b"".join(seal(io.BytesIO(bytes(size)), "1234 5678"))
+    assert b"".join(unseal(io.BytesIO(sealed), "1234-5678")) == bytes(size)
     for length in (30, -1, -17 - size % 2**20):
         with pytest.raises(Refused, match="damaged"):
-            unseal(io.BytesIO(sealed.getvalue()[:length]), io.BytesIO(), "12345678")
+            list(unseal(io.BytesIO(sealed[:length]), "12345678"))
 
 
 def test_a_damaged_backup_changes_nothing(home, tmp_path):
@@ -92,12 +136,14 @@ def test_a_damaged_backup_changes_nothing(home, tmp_path):
     assert head_of(home) == before
 
 
-def test_a_backup_of_an_altered_store_is_not_restored(home, tmp_path):
+def test_an_altered_store_is_neither_passed_off_as_backed_up_nor_restored(home, tmp_path):
     with home.open_store() as store, store.transaction():
         store.db.execute("DROP TRIGGER records_stay")
         store.db.execute("DELETE FROM records WHERE kind = 'review'")
+    assert "missing" in refusal(main, "backup", tmp_path, "--data", home.folder)
+    assert list(tmp_path.glob("*.backup")) == []
     with pytest.raises(Refused, match="fails its check"):
-        restore(home, back_up(home, tmp_path), replace=True)
+        restore(home, write_backup(home, tmp_path), replace=True)
 
 
 def test_newer_records_are_set_aside_only_on_request_and_their_numbers_stay_used(home, tmp_path):

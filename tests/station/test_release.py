@@ -1,4 +1,5 @@
 from dataclasses import replace
+from datetime import timedelta
 
 import pytest
 from hypothesis import given
@@ -7,9 +8,10 @@ from hypothesis import strategies as st
 from tbscreen.core.clinic_records import Release, Review
 from tbscreen.core.grading import SCALES, Grade
 from tbscreen.core.sequential import Decision, Evidence
+from tbscreen.station import clock
 from tbscreen.station.batches import record_controls
 from tbscreen.station.entry import Refused
-from tbscreen.station.release import release_scan
+from tbscreen.station.release import is_in_doubt, release_scan
 from tbscreen.station.review import Reading
 from tbscreen.station.site import Site
 from tbscreen.station.specimens import Request, amend_specimen, reject_specimen
@@ -235,3 +237,38 @@ def test_scanty_by_eye_needs_a_count_that_is_scanty(desk, count):
 def test_a_release_from_simulated_pictures_says_so(desk):
     assert desk.release(desk.scan(desk.specimen(), camera="simulated")).simulated
     assert not desk.release(desk.scan(desk.specimen())).simulated
+
+
+def test_faded_auramine_gives_a_positive_but_no_negative_until_it_is_stained_again(desk):
+    old = desk.batch(at=clock.now() - timedelta(hours=25))
+    with pytest.raises(Refused, match="fades"):
+        desk.release(desk.scan(specimen := desk.specimen(batch=old)), reason="looks clean")
+    amend_specimen(desk.store, specimen, Request(batch=desk.batch()))
+    assert desk.release(desk.scan(specimen)).decision is Decision.NEGATIVE
+    desk.review(scan := desk.scan(desk.specimen(batch=old), candidates=9), confirmed=range(9))
+    assert desk.release(scan).decision is Decision.POSITIVE
+
+
+def test_a_negative_by_eye_entered_after_auramine_has_faded_takes_a_reason(desk):
+    old = clock.now() - timedelta(hours=25)
+    with pytest.raises(Refused, match="reason"):
+        desk.by_eye(specimen := desk.specimen(batch=desk.batch(at=old)))
+    desk.by_eye(specimen, reason="Read in time")
+    desk.by_eye(desk.specimen(batch=desk.batch(stain="zn", at=old)), scale="who-zn-1000x")
+
+
+def test_candidates_found_after_a_negative_put_it_in_doubt_until_they_are_settled(desk):
+    def in_doubt():
+        return is_in_doubt(desk.store, desk.case(specimen))
+
+    first = desk.scan(specimen := desk.specimen(), candidates=3)
+    desk.review(first, confirmed=[0], rejected=[1])
+    desk.by_eye(specimen, reason="Checked by eye")
+    assert not in_doubt(), "the reader knew of these"
+    desk.review(first, confirmed=[1])
+    assert in_doubt()
+    desk.review(first, rejected=[0, 1, 2])
+    second = desk.scan(specimen, candidates=2, finished=False)
+    assert in_doubt()
+    desk.review(second, rejected=[0, 1])
+    assert not in_doubt()

@@ -71,6 +71,18 @@ class Specimen:
 
 
 @dataclass(frozen=True, slots=True)
+class ScanExtended:
+    """A finished scan is opened for more fields. It is unfinished until its next result."""
+
+    kind: ClassVar[str] = "scan-extended"
+
+    specimen: str
+    scan: str
+    operator: str
+    least_area_um2: int  # to be read, whatever the machine has decided by then
+
+
+@dataclass(frozen=True, slots=True)
 class Review:
     """A person's verdicts on a scan's candidates. Its attachment is a gallery of some of them."""
 

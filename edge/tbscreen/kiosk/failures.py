@@ -11,6 +11,7 @@ from tbscreen.core.errors import TbscreenError
 from tbscreen.kiosk.access import is_page_request
 from tbscreen.kiosk.kiosk import current_kiosk
 from tbscreen.kiosk.language import _, error_text
+from tbscreen.kiosk.wording import file_name
 from tbscreen.station import recovery
 from tbscreen.store.errors import StoreDamaged, StoreError, explain
 
@@ -37,7 +38,7 @@ def _refusal(error: TbscreenError) -> ResponseReturnValue:
             "The records are damaged. Switch the station off and on: it restores its backup."
         )
         return _page(remedy, 503)
-    return _show(error_text(error), 503 if isinstance(error, StoreError) else 400)
+    return _show(file_name(error_text(error)), 503 if isinstance(error, StoreError) else 400)
 
 
 def _store_failure(error: sqlite3.DatabaseError) -> ResponseReturnValue:

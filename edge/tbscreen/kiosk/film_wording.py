@@ -16,6 +16,10 @@ REFUSALS: dict[str, str] = {
     FilmRefusal.INVERTED: N_("Black and white are inverted. Export it with the bones white."),
     FilmRefusal.UPSIDE_DOWN: N_("The picture is upside down. Export it upright."),
     FilmRefusal.SIDEWAYS: N_("The picture is on its side. Export it upright."),
+    FilmRefusal.SEVERAL: N_("This file holds several pictures. Export the frontal film alone."),
+    FilmRefusal.NO_DETAIL: N_(
+        "The lungs are blurred, burnt out or covered. Export or take the X-ray again."
+    ),
     FilmRefusal.TOO_YOUNG: N_(
         "The model does not read patients under 15. A clinician must read this film."
     ),

@@ -6,6 +6,7 @@ from typing import Any, get_args
 
 from flask import request
 
+from tbscreen.kiosk.wording import file_name
 from tbscreen.station.entry import Refused, one_of, whole_number
 
 
@@ -36,6 +37,6 @@ def new_pin() -> str:
 def usb_file(offered: Iterable[Path]) -> Path:
     """The file named in the field `file`, which must be one of those that the page offers."""
     for path in offered:
-        if str(path) == request.values.get("file"):
+        if file_name(path) == request.values.get("file"):
             return path
     raise Refused("That file is no longer there. Plug the USB drive in again.")

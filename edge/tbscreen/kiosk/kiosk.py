@@ -6,6 +6,7 @@ import tempfile
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack
+from datetime import datetime
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -34,7 +35,7 @@ class Kiosk(ExitStack):
         self.pins = PinGuard()
         self.sittings: dict[str, Sitting] = {}
         self.typed: dict[str, dict[str, str]] = {}  # refused forms, by page, to fill in again
-        self.date_confirmed_at: str | None = None  # the newest record when the date was vouched for
+        self.date_confirmed_at: datetime | None = None  # of the record that a person overruled
         self._home = home
         self._practice: Workplace | None = None
         self._opening = threading.Lock()

@@ -8,6 +8,7 @@ from flask import g
 
 from tbscreen.core.errors import TbscreenError
 from tbscreen.station.entry import Refused
+from tbscreen.station.finding import N_ as N_
 
 LANGUAGES = {"en": "English", "fr": "Français", "es": "Español"}
 LOCALE_FOLDER = Path(__file__).parent / "locale"
@@ -33,11 +34,6 @@ def look_up(message: str) -> str:
 def _(message: str, **blanks: object) -> str:
     """Translate, then fill the %(name)s blanks. Write a per cent sign as %%."""
     return look_up(message) % blanks
-
-
-def N_(message: str) -> str:
-    """Mark text that is translated later, when the language is known."""
-    return message
 
 
 def error_text(error: TbscreenError) -> str:

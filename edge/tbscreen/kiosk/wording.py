@@ -60,7 +60,13 @@ def decimal(number: float, places: int = 1) -> str:
     return f"{number:.{places}f}".replace(".", get_decimal_symbol(current_language()))
 
 
+def file_name(path: object) -> str:
+    """A name from a drive in another encoding holds surrogates, which no page can carry."""
+    return str(path).encode(errors="backslashreplace").decode()
+
+
 FILTERS: dict[str, Any] = {
+    "file_name": file_name,
     "label": label,
     "translated": look_up,
     "day": day,

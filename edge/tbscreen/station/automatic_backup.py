@@ -14,9 +14,10 @@ from pathlib import Path
 from tbscreen.core.durable import sync_folder
 from tbscreen.core.errors import TbscreenError
 from tbscreen.station import recovery, space
-from tbscreen.station.backup import back_up, recovery_code, restore
+from tbscreen.station.backup import recovery_code, write_backup
 from tbscreen.station.entry import Refused
 from tbscreen.station.home import Home
+from tbscreen.station.restoring import restore
 from tbscreen.store.errors import StoreDamaged
 
 KEPT = 3
@@ -45,7 +46,7 @@ def make_automatic_backup(home: Home) -> Path:
     with tempfile.TemporaryDirectory(dir=home.folder, prefix=".backup.") as scratch:
         trial = Home(Path(scratch) / "trial")
         try:
-            made = back_up(home, Path(scratch))
+            made = write_backup(home, Path(scratch))
             restore(trial, made, recovery_code(home))
         except (StoreDamaged, Refused):
             recovery.suspect(home)
@@ -130,3 +131,5 @@ if __name__ == "__main__":
         make_automatic_backup(Home(Path(sys.argv[1])))
     except (TbscreenError, OSError) as error:
         sys.exit(f"Automatic backup: {error}")
+    except KeyboardInterrupt:  # meant for the kiosk, which shares its terminal
+        sys.exit(130)

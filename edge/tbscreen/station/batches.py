@@ -8,6 +8,7 @@ from itertools import count
 from tbscreen.bundle.manifest import Stain
 from tbscreen.core.clinic_records import StainBatch
 from tbscreen.core.grading import Grade
+from tbscreen.station.anonymity import without_names
 from tbscreen.station.entry import Refused, tidy
 from tbscreen.station.users import User, require_supervisor
 from tbscreen.store import register
@@ -67,7 +68,7 @@ def record_controls(
             positive_control=positive,
             negative_control=negative,
             read_by=user.name,
-            reason=tidy(reason),
+            reason=without_names(store, tidy(reason)),
         )
         store.append(name, batch)
     return batch

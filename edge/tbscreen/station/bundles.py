@@ -3,7 +3,6 @@
 from tbscreen.bundle.archive import Bundle, unpack_bundle
 from tbscreen.bundle.trust import require_trusted
 from tbscreen.station.home import Home
-from tbscreen.vision.loading import detector_for
 
 
 def install_bundle(home: Home, content: bytes, source: str) -> Bundle:
@@ -22,4 +21,6 @@ def self_test(bundle: Bundle) -> None:
 
         XrayReader(bundle)
     else:
+        from tbscreen.vision.loading import detector_for
+
         detector_for(bundle)

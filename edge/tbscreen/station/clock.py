@@ -7,6 +7,7 @@ from datetime import UTC, datetime, timedelta
 
 from tbscreen.station.entry import Refused
 from tbscreen.store.database import Store
+from tbscreen.sync.names import NameSharing, PatientsShared
 
 # People read the time off a wall clock, so a smaller difference means nothing.
 CLOSE_ENOUGH = timedelta(minutes=2)
@@ -26,8 +27,10 @@ def use_time_zone(name: str) -> None:
 
 
 def last_record_time(store: Store) -> datetime | None:
-    record = store.record(store.head()[1])
-    return datetime.fromisoformat(record.at) if record else None
+    """Syncing and restoring add records before anyone has checked the date; those are skipped."""
+    query = "SELECT content FROM records WHERE kind NOT IN (?, ?) ORDER BY seq DESC LIMIT 1"
+    row = store.db.execute(query, (NameSharing.kind, PatientsShared.kind)).fetchone()
+    return datetime.fromisoformat(store.decode(row[0]).at) if row else None
 
 
 def is_behind(store: Store, moment: datetime) -> bool:

@@ -28,6 +28,7 @@ from tbscreen.station.doctor_board import board_name, power_and_heat, system
 from tbscreen.station.finding import N_, Finding
 from tbscreen.station.home import Home
 from tbscreen.store.errors import StoreDamaged, StoreError
+from tbscreen.store.progress import Track, untracked
 from tbscreen.store.verify import problems_in
 from tbscreen.sync.backlog import backlog_of
 from tbscreen.sync.ledger import Ledger
@@ -39,12 +40,14 @@ _STALE = timedelta(days=7)
 _GB = 10**9
 
 
-def full_check(home: Home, camera: CameraChoice | None = None) -> Iterator[Finding]:
+def full_check(
+    home: Home, camera: CameraChoice | None = None, track: Track = untracked
+) -> Iterator[Finding]:
     """It opens the microscope and replays every record, so it takes seconds to minutes."""
     yield software()
     yield from microscope(home, camera)
     yield from models(home)
-    yield whole_store(home)
+    yield whole_store(home, track)
     yield from quick_check(home)
     yield last_sync(home)
 
@@ -149,12 +152,12 @@ def speed(home: Home) -> Finding:
     return Finding("speed", "ok", detail, figures=figures)
 
 
-def whole_store(home: Home) -> Finding:
+def whole_store(home: Home, track: Track = untracked) -> Finding:
     if not home.store_path.exists():
         return Finding("store", "info", N_("None yet"))
     try:
         with home.open_store() as store:
-            fault, figures = next(problems_in(store), None), {"records": store.head()[0]}
+            fault, figures = next(problems_in(store, track), None), {"records": store.head()[0]}
     except (StoreDamaged, sqlite3.DatabaseError, UnicodeDecodeError):
         fault = "unreadable"
     except TbscreenError as error:
@@ -190,7 +193,7 @@ def automatic_backup(home: Home) -> Finding:
     for newest in space.automatic_backups(home)[:1]:
         made = datetime.fromtimestamp(newest.stat().st_mtime).astimezone()
         figures = {"time": f"{made:%Y-%m-%d %H:%M}"}
-        if clock.now() - made < _STALE:
+        if abs(clock.now() - made) < _STALE:
             return Finding("backup", "ok", "%(time)s", figures=figures)
         remedy = N_("Leave the station on and idle for ten minutes.")
         return Finding("backup", "warning", "%(time)s", remedy, figures)

@@ -8,7 +8,7 @@ from tbscreen.core.errors import TbscreenError
 
 
 def N_(message: str) -> str:
-    """Mark text for the kiosk's translators."""
+    """Mark text that the kiosk translates later, when the language is known."""
     return message
 
 

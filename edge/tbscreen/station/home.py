@@ -10,6 +10,7 @@ import platformdirs
 from tbscreen.bundle.archive import Bundle
 from tbscreen.bundle.installed import InstalledBundles, Role
 from tbscreen.bundle.trust import AcceptedKeys, open_bundle
+from tbscreen.core.errors import BadInput
 
 if TYPE_CHECKING:
     from tbscreen.store.database import Store
@@ -44,6 +45,12 @@ class Home:
         from tbscreen.store.database import Store
 
         return Store(self.store_path)
+
+    def open_existing_store(self) -> "Store":
+        """For work that must not turn a mistyped folder into a new station."""
+        if not self.store_path.exists():
+            raise BadInput(f"There is no station in {self.folder}. Give its folder with --data.")
+        return self.open_store()
 
     def open_bundle(self, choice: str | Path | None = None, role: Role = "smear") -> Bundle:
         """The named bundle, or else the one in use for `role`."""

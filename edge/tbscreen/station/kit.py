@@ -83,8 +83,13 @@ def open_kit(folder: Path, accepted_keys: Collection[str]) -> Kit:
 
 
 def _read(path: Path, most_bytes: int) -> bytes:
-    if not path.is_file() or path.stat().st_size > most_bytes:
+    if not path.is_file():
         raise _damaged(path.name)
+    if path.stat().st_size > most_bytes:
+        raise Refused(
+            "A file of the update is too large (%(file)s). Copy it to the drive again.",
+            file=path.name,
+        )
     return path.read_bytes()
 
 

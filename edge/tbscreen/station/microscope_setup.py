@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from tbscreen.devices.profile import PROFILE_FILE, Profile
 from tbscreen.settings import read_settings, write_settings
@@ -42,8 +43,18 @@ def camera_of(profile: Profile) -> str:
 
 
 def shares_pixel_size(one: Profile, other: Profile) -> bool:
-    """Whether a measurement made with one profile's camera holds for the other's."""
-    return (camera_of(one), one.camera.size) == (camera_of(other), other.camera.size)
+    """Whether a measurement made with one profile's camera and optics holds for the other's."""
+
+    def optics(profile: Profile) -> object:
+        return camera_of(profile), profile.camera.size, profile.um_per_px
+
+    return optics(one) == optics(other)
+
+
+def with_frame_size(profile: Profile, frame: Frame | None) -> Profile:
+    """With no size, a USB camera gives its largest, and a change of model would go unnoticed."""
+    size = None if frame is None else (frame.shape[1], frame.shape[0])
+    return replace(profile, camera=replace(profile.camera, size=size))
 
 
 def profile_on_usb() -> Profile:
@@ -62,7 +73,7 @@ def measured_pixel_size(frame: Frame, division_um: str) -> tuple[float, int]:
 
 def save_profile(home: Home, profile: Profile, um_per_px: str) -> None:
     size = number_between(um_per_px, *UM_PER_PX_RANGE)
-    write_settings(home.folder / PROFILE_FILE, msgspec.structs.replace(profile, um_per_px=size))
+    write_settings(home.folder / PROFILE_FILE, replace(profile, um_per_px=size))
 
 
 def number_between(text: str, least: float, most: float) -> float:

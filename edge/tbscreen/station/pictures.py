@@ -40,7 +40,10 @@ def copy_fields(home: Home, scan: Scan, folder: Path) -> Path | None:
         return None
     slide = folder / f"{quote(scan.started.specimen, safe='')}-{scan.name[:8]}"
     slide.mkdir(parents=True, exist_ok=True)
-    write_settings(slide / PROFILE_FILE, {"um_per_px": scan.started.pm_per_px / 1e6}, mode=0o644)
+    # A guess written down would pass for a measurement, and allow a negative.
+    if not scan.started.pixel_size_guessed:
+        profile = {"um_per_px": scan.started.pm_per_px / 1e6}
+        write_settings(slide / PROFILE_FILE, profile, mode=0o644)
     for path in kept:
         if not (slide / path.name).exists():
             write_durably(slide / path.name, path.read_bytes(), mode=0o644)

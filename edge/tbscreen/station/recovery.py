@@ -5,24 +5,18 @@ import sqlite3
 import time
 from contextlib import suppress
 from datetime import datetime
-from itertools import count
 from pathlib import Path
 
 import msgspec
-from msgspec.structs import replace
 
 from tbscreen.core.durable import sync_folder, write_durably
-from tbscreen.station import clock
-from tbscreen.station.backup import restore
 from tbscreen.station.entry import Refused
 from tbscreen.station.home import Home
+from tbscreen.station.restoring import place_aside, restore
 from tbscreen.station.space import automatic_backups, drop_pictures, reserve_bytes
 from tbscreen.station.users import all_users
-from tbscreen.store import register
 from tbscreen.store.errors import StoreDamaged
 
-# Slides labelled since the backup carry numbers that the restored register would give out again.
-SERIALS_SKIPPED = 200
 _CHECK_AT_START_S = 10
 _SQLITE_STEPS = 10_000
 _SUSPECT = "store-suspect"
@@ -33,7 +27,6 @@ class Notice(msgspec.Struct, frozen=True):
     """Shown until a supervisor has read it."""
 
     backup_at: datetime | None  # None if no backup would open
-    serials_skipped: bool = False
 
 
 def suspect(home: Home) -> None:
@@ -72,7 +65,6 @@ def recover(home: Home) -> None:
     if _is_broken(home):
         suspect(home)
         _replace_broken_store(home)
-    _skip_serials(home)
 
 
 def restore_automatic_backup(home: Home) -> None:
@@ -81,11 +73,10 @@ def restore_automatic_backup(home: Home) -> None:
         # The notice goes first, so that a power cut cannot leave a restored store unannounced.
         _tell(home, Notice(datetime.fromtimestamp(backup.stat().st_mtime).astimezone()))
         try:
-            restore(home, backup, replace=True)
+            restore(home, backup, replace=True, after_damage=True)
         except (Refused, StoreDamaged):
             dismiss_notice(home)
             continue
-        _skip_serials(home)
         clear_suspicion(home)
         return
     raise Refused("No automatic backup is whole. Restore a backup from a USB drive.")
@@ -93,8 +84,7 @@ def restore_automatic_backup(home: Home) -> None:
 
 def _replace_broken_store(home: Home) -> None:
     usable = home.store_path.exists() and _can_sign_in(home)
-    names = (home.folder / f"set-aside-{number}.sqlite" for number in count(1))
-    aside = next(path for path in names if not path.exists())
+    aside = place_aside(home)
     _move_store(home.store_path, aside)
     try:
         restore_automatic_backup(home)
@@ -103,7 +93,7 @@ def _replace_broken_store(home: Home) -> None:
             _move_store(aside, home.store_path)
             return
         # A new station's first screen offers to restore from a USB drive.
-        _tell(home, Notice(None, serials_skipped=True))
+        _tell(home, Notice(None))
         home.open_store().close()
         clear_suspicion(home)
 
@@ -139,15 +129,6 @@ def _move_store(source: Path, target: Path) -> None:
         with suppress(FileNotFoundError):
             Path(f"{source}{suffix}").rename(f"{target}{suffix}")
     sync_folder(target.parent)
-
-
-def _skip_serials(home: Home) -> None:
-    if (told := notice(home)) and not told.serials_skipped:
-        with home.open_store() as store:
-            year = clock.now().year
-            first = register.next_serial(store, year) + SERIALS_SKIPPED
-            register.skip_to_serial(store, year, first)
-        _tell(home, replace(told, serials_skipped=True))
 
 
 def _tell(home: Home, told: Notice) -> None:

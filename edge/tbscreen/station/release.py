@@ -1,16 +1,20 @@
 """Signing a result, from a reviewed scan or from the eyepiece, and correcting it."""
 
 from dataclasses import dataclass, replace
+from datetime import datetime
 
 from tbscreen.core.clinic_records import Release, Specimen, StainBatch
 from tbscreen.core.grading import SCALES, Grade, Scale
 from tbscreen.core.sequential import Decision
 from tbscreen.devices.microscope import is_live
-from tbscreen.station.batches import batch_named
+from tbscreen.station import clock
+from tbscreen.station.anonymity import without_names
+from tbscreen.station.batches import batch_named, has_faded
 from tbscreen.station.entry import Refused, tidy
 from tbscreen.station.review import (
     Reading,
     decision_for,
+    has_found_more,
     is_from_current_stain,
     readings_of,
     seal_review,
@@ -37,6 +41,21 @@ class Case:
     @property
     def next_version(self) -> int:
         return self.released.version + 1 if self.released else 1
+
+    @property
+    def is_faded(self) -> bool:
+        return self.batch is not None and has_faded(self.batch, clock.now())
+
+    def was_faded_for(self, reading: Reading) -> bool:
+        read_at = datetime.fromisoformat(reading.scan.finished_at or reading.scan.started_at)
+        return self.batch is not None and has_faded(self.batch, read_at)
+
+    def can_extend(self, reading: Reading) -> bool:
+        """Whether more fields would settle the newest scan, which ended too soon for its grade."""
+        scan, newest = reading.scan, bool(self.current) and reading is self.current[-1]
+        sound = reading.area_is_known and not scan.result.mostly_blurred
+        short = scan.finished and reading.area_um2 < reading.least_area_um2
+        return newest and sound and short and not self.specimen.rejected
 
     def reading(self, scan: str) -> Reading:
         return next(reading for reading in self.readings if reading.scan.name == scan)
@@ -77,6 +96,8 @@ class Case:
             return Refused("The model is for another stain than this batch. Read the slide by eye.")
         if reading.decision is Decision.NEGATIVE and self.unreviewed_besides(reading):
             return Refused("Another scan of this slide has unseen candidates. Review them first.")
+        if reading.decision is Decision.NEGATIVE and self.was_faded_for(reading):
+            return Refused("Stained over 24 hours before reading. Auramine fades: stain it again.")
         return self.obstacle(reading.decision)
 
     def overrules(self, reading: Reading) -> bool:
@@ -114,6 +135,13 @@ def is_discredited(store: Store, release: Release) -> bool:
     """Whether a control of the result's batch has been amended to a failure since its release."""
     definite = release.decision is not Decision.INCONCLUSIVE
     return definite and bool(release.batch) and batch_named(store, release.batch).failed
+
+
+def is_in_doubt(store: Store, case: Case) -> bool:
+    """Whether candidates have come to light since a result that was not positive."""
+    if case.released is None or case.released.decision is Decision.POSITIVE:
+        return False
+    return any(has_found_more(store, reading) for reading in case.readings)
 
 
 def eyepiece_scales(site: Site, batch: StainBatch | None) -> list[Scale]:
@@ -184,13 +212,16 @@ def release_by_eye(
             bacilli=_scanty_count(SCALES[scale], bacilli) if grade is Grade.SCANTY else None,
             reason=tidy(reason),
         )
-        return _sign(store, case, release, case.obstacle(release.decision), case.needs_reason(None))
+        # The slide may have been read in time and entered late, which only its reader can say.
+        needs_reason = case.needs_reason(None) or (grade is Grade.NEGATIVE and case.is_faded)
+        return _sign(store, case, release, case.obstacle(release.decision), needs_reason)
 
 
 def _sign(
     store: Store, case: Case, release: Release, obstacle: Refused | None, needs_reason: bool
 ) -> Release:
-    release = replace(release, batch=case.specimen.batch)
+    reason = without_names(store, release.reason, case.specimen.patient)
+    release = replace(release, batch=case.specimen.batch, reason=reason)
     if release == case.released:
         return release
     if release.version != case.next_version:

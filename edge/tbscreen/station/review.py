@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
-from tbscreen.core.clinic_records import Review, Specimen
+from tbscreen.core.clinic_records import Release, Review, Specimen
 from tbscreen.core.grading import Grade, Scale
 from tbscreen.core.scan_records import ScanStarted
 from tbscreen.core.sequential import Decision
@@ -72,8 +72,12 @@ class Reading:
         return Grade.INCOMPLETE if grade is Grade.NEGATIVE and not whole else grade
 
     @property
+    def least_area_um2(self) -> int:
+        return self.scale.least_area_um2(self.grade)
+
+    @property
     def provisional(self) -> bool:
-        enough = self.area_is_known and self.area_um2 >= self.scale.least_area_um2(self.grade)
+        enough = self.area_is_known and self.area_um2 >= self.least_area_um2
         return self.grade.is_positive and not enough
 
     @property
@@ -98,11 +102,13 @@ def readings_of(store: Store, site: Site, specimen: str) -> list[Reading]:
     return [reading_of(store, site, scan) for scan in scans.scans(store, specimen)]
 
 
-def give_verdicts(store: Store, scan: scans.Scan, verdicts: Mapping[int, bool]) -> None:
+def give_verdicts(
+    store: Store, scan: scans.Scan, verdicts: Mapping[int, bool], *, overwrite: bool = True
+) -> None:
     """Keep verdicts at once, so that a review survives a power cut."""
     if not all(0 <= number < scan.result.evidence.bacilli for number in verdicts):
         raise Refused("This page is out of date. Open it again.")
-    query = "INSERT OR REPLACE INTO verdicts VALUES (?, ?, ?)"
+    query = f"INSERT OR {'REPLACE' if overwrite else 'IGNORE'} INTO verdicts VALUES (?, ?, ?)"
     with store.transaction():
         store.db.conn.executemany(query, [(scan.name, *pair) for pair in verdicts.items()])
 
@@ -126,6 +132,20 @@ def seal_review(store: Store, reviewer: str, reading: Reading) -> None:
     store.append(
         review.specimen, review, [scans.gallery_of(store, candidates, shown)] if shown else []
     )
+
+
+def has_found_more(store: Store, reading: Reading) -> bool:
+    """Whether it holds candidates, confirmed or unseen, that the last release knew nothing of."""
+    scan, known, scanned_since = reading.scan.name, set[int](), False
+    for record in register.records_about(store, [reading.scan.started.specimen]):
+        if record.kind == Release.kind:
+            scanned_since = False
+        elif record.kind == Review.kind:
+            known = set(record.body["confirmed"]) if record.body["scan"] == scan else known
+        elif scan == (record.hash if record.kind == ScanStarted.kind else record.body.get("scan")):
+            scanned_since = True
+    confirmed = {number for number, is_bacillus in reading.verdicts.items() if is_bacillus}
+    return bool(confirmed - known) or (scanned_since and reading.unseen > 0)
 
 
 def is_from_current_stain(store: Store, scan: scans.Scan) -> bool:

@@ -6,8 +6,8 @@ import zlib
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 
+from tbscreen.core.clinic_records import ScanExtended
 from tbscreen.core.errors import TbscreenError
-from tbscreen.core.scan_records import ScanStarted
 from tbscreen.devices.microscope import CameraChoice, Microscope, open_microscope
 from tbscreen.devices.profile import Profile, find_profile
 from tbscreen.devices.replay import ReplayCamera
@@ -32,10 +32,13 @@ _SIMULATED_BACILLI_PER_MM2 = 12
 
 @dataclass(frozen=True, slots=True)
 class LiveScan:
-    name: str
-    started: ScanStarted
+    stored: scans.Scan  # as it was when the microscope started
     view: LiveView
     analysis: Analysis
+
+    @property
+    def name(self) -> str:
+        return self.stored.name
 
     @property
     def error(self) -> TbscreenError | None:
@@ -93,10 +96,13 @@ class Scanner:
                 camera,
                 pixel_size_guessed=self.profile() is None,
             )
-            return self._run(microscope, Counter(self._home, screening, detector, []), running)
+            return self._run(microscope, Counter(self._home, store, screening, detector), running)
 
-    def resume(self, scan: str) -> LiveScan:
-        """Go on after a pause, a fault or a restart. Raises CannotResume if that is unsafe."""
+    def resume(self, scan: str, extension: ScanExtended | None = None) -> LiveScan:
+        """Go on after a pause, a fault or a restart, or, with `extension`, after finishing.
+
+        Raises CannotResume if that is unsafe.
+        """
         with self._lock, ExitStack() as running:
             live = self.scan
             if live and live.name == scan and not live.error and live.view.mode is not Mode.ENDED:
@@ -110,8 +116,12 @@ class Scanner:
                     "The camera or its settings have changed since this scan began. "
                     "Start a new one."
                 )
-            screening = Screening.resume(store, detector, scan)
-            counter = Counter(self._home, screening, detector, scans.fields_of(store, scan))
+            # A scan that cannot go on stays finished.
+            with store.transaction():
+                if extension and scans.scan_named(store, scan).finished:
+                    store.append(extension.specimen, extension)
+                screening = Screening.resume(store, detector, scan)
+                counter = Counter(self._home, store, screening, detector)
             return self._run(microscope, counter, running)
 
     def finish(self, scan: str) -> scans.Scan:
@@ -122,7 +132,8 @@ class Scanner:
             with self._home.open_store() as store:
                 detector = self._detector or detector_for(self._home.open_bundle())
                 finished = Screening(store, detector, scans.scan_named(store, scan)).finish()
-            shutil.rmtree(views_folder(self._home, finished.name), ignore_errors=True)
+            if finished.result.evidence.area_um2 >= finished.started.rule.scale.length_um2:
+                shutil.rmtree(views_folder(self._home, finished.name), ignore_errors=True)
             return finished
 
     def show(self, profile: Profile) -> LiveView:
@@ -168,7 +179,12 @@ class Scanner:
             detector = self._detector = detector_for(bundle, profile.um_per_px)
         # Without the year, a practice specimen's slide is the same whenever it is made.
         seed = zlib.crc32(specimen.partition("-")[2].encode(errors="replace"))
-        return self._open(profile, Smear(seed, _SIMULATED_BACILLI_PER_MM2 * positive)), detector
+        microscope = self._open(profile, Smear(seed, _SIMULATED_BACILLI_PER_MM2 * positive))
+        if self.live and self.choice and self.choice.kind != profile.camera.kind:
+            raise Refused(
+                "The pixel size is for another camera. Ask a supervisor to set up the microscope."
+            )
+        return microscope, detector
 
     def _open(self, profile: Profile, slide: Smear | Micrometer) -> Microscope:
         if self._opened is None or self._opened[0] != profile:
@@ -193,7 +209,7 @@ class Scanner:
         analysis = running.enter_context(closing(Analysis(counter)))
         view = LiveView(microscope, screening.started.pm_per_px / 1e6, analysis, self._first_mode)
         self.view = running.enter_context(closing(view))
-        self.scan = LiveScan(screening.scan, screening.started, view, analysis)
+        self.scan = LiveScan(counter.scan, view, analysis)
         self._running = running.pop_all()
         return self.scan
 

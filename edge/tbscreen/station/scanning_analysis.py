@@ -42,8 +42,7 @@ class Progress:
 
 class Analysis:
     def __init__(self, counter: Counter) -> None:
-        screening = counter.screening
-        self.progress = Progress(screening.evidence, counter.latest, screening.complete)
+        self.progress = Progress(counter.screening.evidence, counter.latest, counter.complete)
         self.error: TbscreenError | None = None
         self._counter = counter
         self._sharpness: deque[float] = deque(maxlen=9)
@@ -94,7 +93,7 @@ class Analysis:
         self.progress = Progress(
             evidence=counter.screening.evidence,
             latest=counter.latest,
-            complete=counter.screening.complete,
+            complete=counter.complete,
             corners=tuple(counter.coverage.corners()),
             refusal=refusal,
             refused_in_a_row=before.refused_in_a_row + 1 if refusal else 0,

@@ -17,6 +17,8 @@ from tbscreen.station.pictures import keep_field, keep_picture
 from tbscreen.station.screening import CannotResume, Screening
 from tbscreen.station.site import read_site
 from tbscreen.station.space import require_room
+from tbscreen.store import scans
+from tbscreen.store.database import Store
 from tbscreen.vision.detector import Detector, Frame
 from tbscreen.vision.overlap_coverage import Coverage, part_of
 from tbscreen.vision.overlap_specks import specks_of
@@ -31,10 +33,8 @@ _SOURCE = "camera"
 class Counter:
     """Adds to a Screening only what its Coverage has not seen. Use it from one thread."""
 
-    def __init__(
-        self, home: Home, screening: Screening, detector: Detector, fields: list[Field]
-    ) -> None:
-        """`fields` are those that the scan already holds."""
+    def __init__(self, home: Home, store: Store, screening: Screening, detector: Detector) -> None:
+        self.scan = scans.scan_named(store, screening.scan)  # as it was before these frames
         self.screening = screening
         self.coverage = Coverage()
         self.latest: tuple[Candidate, ...] = ()
@@ -42,10 +42,14 @@ class Counter:
         self._detector = detector
         self._keeps_fields = read_site(home).keep_fields
         self._views = views_folder(home, screening.scan)
-        for field in fields:
+        for field in scans.fields_of(store, screening.scan):
             if field.reason is None:
                 self._restore(field)
         self._make_views_folder()
+
+    @property
+    def complete(self) -> bool:
+        return self.scan.is_complete(self.screening.evidence)
 
     def add(
         self, frame: Frame, view: View, *, retry: bool = False, when_new: Callable[[], None]
@@ -112,5 +116,5 @@ class Counter:
 
 
 def views_folder(home: Home, scan: str) -> Path:
-    """What an unfinished scan needs to recognise the places that it has counted."""
+    """What a scan that may go on needs to recognise the places that it has counted."""
     return home.folder / "unfinished-scans" / scan

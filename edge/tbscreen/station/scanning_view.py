@@ -163,14 +163,16 @@ class LiveView:
         analysis, offered, frames = self._analysis, None, 0
         # Nobody is watching a recording for its pace, so it waits rather than skip a picture.
         patient = not is_live(self._microscope.camera.description)
+        # What lies in view at first may be the last patient's slide, so it waits for a move.
+        has_moved = patient
         self._look(fresh=True)
         while True:
             self._obey_nudge()
             view = self._look()
             frames += 1
             if not view.quiet:
-                offered = None
-            if analysis is None or not view.quiet:
+                offered, has_moved = None, True
+            if analysis is None or not (view.quiet and has_moved):
                 continue
             while patient and not analysis.has_room:
                 time.sleep(0.005)

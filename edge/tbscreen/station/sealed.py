@@ -1,7 +1,8 @@
 """Files encrypted under a recovery code, in pieces, so that their size does not matter."""
 
 import secrets
-from typing import BinaryIO
+from collections.abc import Iterator
+from typing import IO
 
 from nacl import bindings as sodium
 from nacl import pwhash
@@ -27,21 +28,21 @@ def digits_of(code: str) -> str:
     return "".join(filter(str.isdecimal, code))
 
 
-def seal(source: BinaryIO, target: BinaryIO, code: str) -> None:
+def seal(source: IO[bytes], code: str) -> Iterator[bytes]:
     salt = secrets.token_bytes(pwhash.argon2id.SALTBYTES)
     state = sodium.crypto_secretstream_xchacha20poly1305_state()
     header = sodium.crypto_secretstream_xchacha20poly1305_init_push(state, _key(code, salt))
-    target.write(_FIRST_LINE + salt + header)
     # The first message is empty, so that a wrong code can be told from a damaged file.
-    target.write(sodium.crypto_secretstream_xchacha20poly1305_push(state, b"", tag=_MORE))
+    empty = sodium.crypto_secretstream_xchacha20poly1305_push(state, b"", tag=_MORE)
+    yield _FIRST_LINE + salt + header + empty
     tag = _MORE
     while tag != _LAST:
         piece = source.read(_PIECE_BYTES)
         tag = _MORE if len(piece) == _PIECE_BYTES else _LAST
-        target.write(sodium.crypto_secretstream_xchacha20poly1305_push(state, piece, tag=tag))
+        yield sodium.crypto_secretstream_xchacha20poly1305_push(state, piece, tag=tag)
 
 
-def unseal(source: BinaryIO, target: BinaryIO, code: str) -> None:
+def unseal(source: IO[bytes], code: str) -> Iterator[bytes]:
     if source.read(len(_FIRST_LINE)) != _FIRST_LINE:
         raise Refused("That file is not a backup that this station can read. Choose another.")
     damaged = Refused("The backup is damaged or cut short. Choose an earlier one.")
@@ -64,7 +65,7 @@ def unseal(source: BinaryIO, target: BinaryIO, code: str) -> None:
             piece, tag = sodium.crypto_secretstream_xchacha20poly1305_pull(state, message)
         except CryptoError:
             raise damaged from None
-        target.write(piece)
+        yield piece
 
 
 def _key(code: str, salt: bytes) -> bytes:

@@ -1,6 +1,7 @@
 """The settings that a supervisor chooses for a site."""
 
 from typing import Annotated, Literal
+from zoneinfo import ZoneInfo
 
 import msgspec
 
@@ -22,6 +23,16 @@ class Site(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True
     lock_after_minutes: Annotated[int, msgspec.Meta(ge=1, le=MAX_LOCK_MINUTES)] = 5
     fluorescence_scale: FluorescenceScale = "who"
     keep_fields: bool = False  # every counted frame, as taken, to calibrate or train with
+
+    def __post_init__(self) -> None:
+        try:
+            if self.time_zone:
+                ZoneInfo(self.time_zone)
+        except (KeyError, OSError):
+            # The C library would silently keep UTC.
+            raise ValueError(
+                f"time_zone {self.time_zone!r} is not a name like Africa/Kampala"
+            ) from None
 
     def scale_like(self, name: str) -> Scale:
         """This site's grading scale for the stain and magnification of the scale `name`."""

@@ -7,6 +7,7 @@ from typing import Self
 
 from tbscreen.core.clinic_records import Appearance, Reason, Specimen, YesNo
 from tbscreen.reports.register import SLOTS
+from tbscreen.station.anonymity import without_names
 from tbscreen.station.batches import batch_named, batch_of_day
 from tbscreen.station.entry import Refused, tidy
 from tbscreen.station.patients import known_patient
@@ -74,7 +75,7 @@ def register_specimen(
         patient = known_patient(store, patient_code)
         if not patient.name:
             raise Refused("This patient's details were erased. Register the patient again.")
-        request = _checked(store, request)
+        request = _checked(store, request, patient.code)
         year, serial, slot = _place_in_register(store, patient.code, request, now)
         specimen = Specimen(
             specimen=f"{year}-{serial:04}-{slot}",
@@ -96,7 +97,7 @@ def amend_specimen(store: Store, name: str, request: Request) -> None:
     """Mend the request, or name another batch after staining the specimen again."""
     with store.transaction():
         specimen, _ = known_specimen(store, name)
-        amended = replace(specimen, **asdict(_checked(store, request)))
+        amended = replace(specimen, **asdict(_checked(store, request, specimen.patient)))
         if amended != specimen:
             store.append(name, amended)
 
@@ -109,6 +110,7 @@ def reject_specimen(store: Store, name: str, reason: str) -> None:
         if release:
             raise Refused("This specimen has a released result. Correct the result instead.")
         if not specimen.rejected:
+            reason = without_names(store, reason, specimen.patient)
             store.append(name, replace(specimen, rejected=reason))
 
 
@@ -121,7 +123,7 @@ def continue_numbering(store: Store, user: User, year: int, serial: int) -> None
         register.skip_to_serial(store, year, serial)
 
 
-def _checked(store: Store, request: Request) -> Request:
+def _checked(store: Store, request: Request, patient: str) -> Request:
     if request.batch:
         batch_named(store, request.batch)
     follow_up = request.reason == "follow-up"
@@ -131,8 +133,8 @@ def _checked(store: Store, request: Request) -> Request:
         request,
         follow_up_month=request.follow_up_month if follow_up else None,
         treatment_unit=tidy(request.treatment_unit),
-        xpert=tidy(request.xpert),
-        remarks=tidy(request.remarks),
+        xpert=without_names(store, tidy(request.xpert), patient),
+        remarks=without_names(store, tidy(request.remarks), patient),
     )
 
 

@@ -8,14 +8,14 @@ import os
 import shutil
 import subprocess
 import sys
-import tempfile
 from pathlib import Path
 
 import msgspec
 
-from tbscreen.core.durable import sync_folder, write_durably
+from tbscreen.core.durable import durable_file, sync_folder, write_durably
 from tbscreen.station import recovery, space
 from tbscreen.station.automatic_backup import make_automatic_backup, room_needed
+from tbscreen.station.backup import frozen_bytes, scratch_file
 from tbscreen.station.entry import Refused
 from tbscreen.station.home import Home
 from tbscreen.station.installation import Installation, Outcome
@@ -50,13 +50,9 @@ def keep_store(home: Home, made: str) -> None:
     space.drop_pictures(home, until_free=needed)
     if space.free_bytes(home) < needed:
         raise Refused("The card is too full for the update. Ask for a larger card.")
-    with tempfile.TemporaryDirectory(dir=home.folder, prefix=".backup.") as scratch:
-        draft = Path(scratch) / "copy"
-        with home.open_store() as store, store.transaction():
-            # Another process copies: closing the file in this one would drop SQLite's lock.
-            subprocess.run(["cp", "--preserve=mode", home.store_path, draft], check=True)
-        with draft.open("rb") as file:
-            os.fsync(file.fileno())
+    with scratch_file(home) as draft:
+        with home.open_store() as store, durable_file(draft) as copy, frozen_bytes(store) as file:
+            shutil.copyfileobj(file, copy)
         draft.rename(home.folder / f"{_KEPT_PREFIX}{made}")
     sync_folder(home.folder)
 

@@ -1,8 +1,10 @@
 """Finding the USB drive that a person has plugged in."""
 
 import os
+from fnmatch import fnmatch
 from pathlib import Path
 
+from tbscreen.core.folders import subfolders
 from tbscreen.station.entry import Refused
 
 _MOUNT_PATTERNS = ("media/*", "media/*/*", "run/media/*/*")
@@ -28,11 +30,9 @@ def usb_drive() -> Path:
 
 
 def usb_files(pattern: str) -> list[Path]:
-    """Matching files at the top of any drive or one folder down, without hidden ones."""
-    found = (
-        path
-        for drive in usb_drives()
-        for depth in ("", "[!.]*/")
-        for path in drive.glob(depth + pattern)
+    """Files at the top of any drive or one folder down that match in any letter case."""
+    folders = (folder for drive in usb_drives() for folder in (drive, *subfolders(drive)))
+    found = (path for folder in folders for path in folder.glob("[!.]*"))
+    return sorted(
+        path for path in found if fnmatch(path.name.lower(), pattern.lower()) and path.is_file()
     )
-    return sorted(path for path in found if path.is_file() and not path.name.startswith("."))

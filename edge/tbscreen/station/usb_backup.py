@@ -2,6 +2,7 @@
 
 from datetime import datetime, timedelta
 from pathlib import Path
+from typing import Annotated
 
 import msgspec
 from msgspec.structs import replace
@@ -20,7 +21,7 @@ _NOTES_FILE = "backup.toml"
 
 class BackupNotes(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     code_written_down: bool = False
-    last_at: datetime | None = None
+    last_at: Annotated[datetime, msgspec.Meta(tz=True)] | None = None
 
 
 def read_backup_notes(home: Home) -> BackupNotes:

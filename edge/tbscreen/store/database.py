@@ -110,7 +110,7 @@ class Store:
     def record(self, record_hash: str) -> Record | None:
         query = "SELECT content FROM records WHERE hash = ?"
         row = self.db.execute(query, (record_hash,)).fetchone()
-        return self._decode(row[0]) if row else None
+        return self.decode(row[0]) if row else None
 
     def records(
         self, *, kind: str | None = None, subject: str | None = None, after: int = 0
@@ -123,7 +123,7 @@ class Store:
         query = f"SELECT seq, content FROM records {index} WHERE seq > :after{where} ORDER BY seq"
         while True:
             rows = self.db.execute(f"{query} LIMIT {_PAGE}", {**filters, "after": after}).fetchall()
-            yield from (self._decode(content) for _, content in rows)
+            yield from (self.decode(content) for _, content in rows)
             if len(rows) < _PAGE:
                 return
             after = rows[-1][0]
@@ -144,7 +144,7 @@ class Store:
         row = self.db.execute("SELECT content FROM blobs WHERE hash = ?", (blob_hash,)).fetchone()
         return row[0] if row else None
 
-    def _decode(self, content: bytes) -> Record:
+    def decode(self, content: bytes) -> Record:
         try:
             return decode_record(content)
         except ValueError as error:

@@ -47,6 +47,13 @@ def save_patient(store: Store, patient: Patient) -> None:
         store.db.conn.executemany("INSERT INTO patient_words VALUES (?, ?)", rows)
 
 
+def erase_as_in(store: Store, other: Store) -> None:
+    """Erase the details of every patient whom `other` has erased."""
+    erased = other.db.execute("SELECT code FROM patients WHERE name = ''").fetchall()
+    for code in patients_coded(store, [code for (code,) in erased]):
+        save_patient(store, Patient(code))
+
+
 def patient_coded(store: Store, code: str) -> Patient | None:
     return patients_coded(store, [code]).get(code)
 

@@ -4,14 +4,11 @@ import json
 from collections.abc import Collection
 from datetime import date
 
-import msgspec
-
 from tbscreen.core.clinic_records import Release, Specimen, StainBatch
 from tbscreen.core.records import Record
 from tbscreen.core.scan_records import ScanStarted
-from tbscreen.store.codec import body_of, decode_record
+from tbscreen.store.codec import body_of
 from tbscreen.store.database import Store
-from tbscreen.store.errors import StoreDamaged
 
 Standing = tuple[Specimen, Release | None]
 
@@ -63,6 +60,11 @@ def next_serial(store: Store, year: int) -> int:
     return int(store.db.execute(query, {"year": year}).fetchone()[0])
 
 
+def years(store: Store) -> list[int]:
+    query = "SELECT year FROM specimens UNION SELECT year FROM first_serials"
+    return [year for (year,) in store.db.execute(query).fetchall()]
+
+
 def skip_to_serial(store: Store, year: int, serial: int) -> None:
     with store.transaction():
         store.db.execute("INSERT OR REPLACE INTO first_serials VALUES (?, ?)", (year, serial))
@@ -107,7 +109,7 @@ def days_of_rows(store: Store, specimens: Collection[str]) -> set[date]:
 def records_about(store: Store, subjects: Collection[str]) -> list[Record]:
     query = f"SELECT content FROM records WHERE subject {_IN_JSON} ORDER BY seq"
     rows = store.db.execute(query, (json.dumps(list(subjects)),)).fetchall()
-    return [_decoded(store, content) for (content,) in rows]
+    return [store.decode(content) for (content,) in rows]
 
 
 def newest_batches(store: Store, limit: int) -> list[StainBatch]:
@@ -122,17 +124,18 @@ def newest_batches(store: Store, limit: int) -> list[StainBatch]:
     return [store.bodies(StainBatch, name)[-1] for (name,) in rows]
 
 
-def count_print(store: Store, release: Release) -> None:
+def count_print(store: Store, subject: str, version: int) -> None:
+    """Note a print of this version of a specimen's or a film's result."""
     query = (
         "INSERT INTO printed_slips VALUES (?, ?, 1) ON CONFLICT DO UPDATE SET copies = copies + 1"
     )
     with store.transaction():
-        store.db.execute(query, (release.specimen, release.version))
+        store.db.execute(query, (subject, version))
 
 
-def copies_printed(store: Store, release: Release) -> int:
+def copies_printed(store: Store, subject: str, version: int) -> int:
     query = "SELECT coalesce(sum(copies), 0) FROM printed_slips WHERE specimen = ? AND version = ?"
-    return int(store.db.execute(query, (release.specimen, release.version)).fetchone()[0])
+    return int(store.db.execute(query, (subject, version)).fetchone()[0])
 
 
 def _standing(store: Store, condition: str, *values: str | int) -> list[Standing]:
@@ -143,15 +146,8 @@ def _standing(store: Store, condition: str, *values: str | int) -> list[Standing
     )
     return [
         (
-            body_of(_decoded(store, specimen), Specimen),
-            body_of(_decoded(store, release), Release) if release else None,
+            body_of(store.decode(specimen), Specimen),
+            body_of(store.decode(release), Release) if release else None,
         )
         for specimen, release in rows.fetchall()
     ]
-
-
-def _decoded(store: Store, content: bytes) -> Record:
-    try:
-        return decode_record(content)
-    except msgspec.DecodeError as error:
-        raise StoreDamaged(store.path, "a record is unreadable") from error

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from tbscreen.core.clinic_records import ScanExtended
 from tbscreen.core.errors import BadInput
 from tbscreen.core.records import Record, digest
 from tbscreen.core.scan_records import (
@@ -28,6 +29,11 @@ class Scan:
     started: ScanStarted
     result: ScanResult  # for an unfinished scan, the evidence so far; never negative
     finished: bool
+    finished_at: str = ""
+    least_area_um2: int = 0  # that a person has asked for, by extending it
+
+    def is_complete(self, evidence: Evidence) -> bool:
+        return evidence.area_um2 >= self.least_area_um2 and self.started.rule.is_complete(evidence)
 
 
 def add_field(
@@ -98,10 +104,17 @@ def scans(store: Store, specimen: str | None = None) -> Iterator[Scan]:
         yield _scan(store, record)
 
 
+def records_on(store: Store, kind: str, specimen: str, scan: str) -> list[Record]:
+    return [one for one in store.records(kind=kind, subject=specimen) if one.body["scan"] == scan]
+
+
 def _scan(store: Store, record: Record) -> Scan:
     name, started = record.hash, body_of(record, ScanStarted)
-    for result in store.bodies(ScanResult, record.subject):
-        if result.scan == name:
-            return Scan(name, record.at, started, result, finished=True)
-    so_far = result_from_fields(name, started, fields_of(store, name))
-    return Scan(name, record.at, started, never_negative(so_far), finished=False)
+    results = records_on(store, ScanResult.kind, record.subject, name)
+    extensions = records_on(store, ScanExtended.kind, record.subject, name)
+    least_um2 = body_of(extensions[-1], ScanExtended).least_area_um2 if extensions else 0
+    if len(results) > len(extensions):
+        result = body_of(results[-1], ScanResult)
+        return Scan(name, record.at, started, result, True, results[-1].at, least_um2)
+    so_far = never_negative(result_from_fields(name, started, fields_of(store, name)))
+    return Scan(name, record.at, started, so_far, False, "", least_um2)

@@ -16,11 +16,11 @@ def command(folder: Path) -> None:
 
     Example: tbscreen backup /media/usb
     """
-    from tbscreen.cli.output import print_json, printable
+    from tbscreen.cli.output import print_json, printable, with_progress
     from tbscreen.station.backup import back_up, recovery_code
 
     home = chosen_home()
-    path = back_up(home, folder)
+    path = back_up(home, folder, with_progress)
     if wants_json():
         print_json({"file": str(path), "recovery_code": recovery_code(home)})
     else:

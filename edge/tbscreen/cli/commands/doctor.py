@@ -18,7 +18,7 @@ def command(camera: str | None) -> None:
 
     Example: tbscreen doctor --json > report.jsonl
     """
-    from tbscreen.cli.output import print_json, printable
+    from tbscreen.cli.output import print_json, printable, with_progress
     from tbscreen.core.errors import TbscreenError
     from tbscreen.devices.microscope import CameraChoice
     from tbscreen.station import doctor
@@ -26,7 +26,7 @@ def command(camera: str | None) -> None:
 
     choice = CameraChoice.parse(camera) if camera else None
     failed = []
-    for finding in doctor.full_check(options.chosen_home(), choice):
+    for finding in doctor.full_check(options.chosen_home(), choice, with_progress):
         label = LABELS[finding.check]
         if options.wants_json():
             print_json(finding.as_line())

@@ -22,7 +22,7 @@ def command(folder: Path) -> None:
     from tbscreen.store.scans import scans
 
     home = options.chosen_home()
-    with home.open_store() as store:
+    with home.open_existing_store() as store:
         copied = [
             (scan.started.specimen, str(slide))
             for scan in with_progress(scans(store), "Scans")

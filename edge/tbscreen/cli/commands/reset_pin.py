@@ -15,12 +15,13 @@ def command(name: str, pin: str) -> None:
     Example: tbscreen reset-pin Supervisor
     """
     from tbscreen.core.errors import BadInput
+    from tbscreen.station.entry import tidy
     from tbscreen.station.users import all_users, set_pin
 
-    with chosen_home().open_store() as store:
+    with chosen_home().open_existing_store() as store:
         users = {user.name.casefold(): user for user in all_users(store)}
-        if name.casefold() not in users:
+        if (wanted := tidy(name).casefold()) not in users:
             names = ", ".join(user.name for user in users.values()) or "none yet"
             raise BadInput(f"There is no user {name!r}. The users are: {names}.")
-        set_pin(store, users[name.casefold()], pin)
+        set_pin(store, users[wanted], pin)
     click.echo("The PIN is changed.")

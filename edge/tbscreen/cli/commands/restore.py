@@ -18,16 +18,19 @@ def command(backup: Path, code: str, replace: bool) -> None:
 
     Example: tbscreen restore /media/usb/tbscreen-5f0c2a91-20270102-170500-812.backup
     """
-    from tbscreen.cli.output import print_json, printable
-    from tbscreen.station.backup import restore
+    from tbscreen.cli.output import print_json, printable, with_progress
+    from tbscreen.station import clock
+    from tbscreen.station.restoring import restore
+    from tbscreen.store import register
 
     home = chosen_home()
-    aside = restore(home, backup, code, replace=replace)
+    aside = restore(home, backup, code, replace=replace, track=with_progress)
     with home.open_store() as store:
-        records = store.head()[0]
+        records, serial = store.head()[0], register.next_serial(store, clock.now().year)
     if wants_json():
-        print_json({"records": records, "set_aside": str(aside) if aside else None})
+        set_aside = str(aside) if aside else None
+        print_json({"records": records, "set_aside": set_aside, "next_serial": serial})
         return
-    click.echo(f"Restored {records} records.")
+    click.echo(f"Restored {records} records. The next serial number is {serial}.")
     if aside:
         click.echo(f"The store that was in use is now {printable(aside)}")

@@ -16,15 +16,21 @@ def command(context: click.Context) -> None:
     """
     if context.invoked_subcommand:
         return
+    from rich.console import Console
+
     from tbscreen.station.entry import Refused
     from tbscreen.station.installation import UPDATE_UNIT, Installation, edition_of, systemctl
 
     installation = Installation()
     if not installation.exists:
         raise click.UsageError("This is not an installed station. Update it with pip.")
-    installation.newer_kit()  # refuse before the kiosk is stopped
+    edition = installation.newer_kit().edition  # refuse before the kiosk is stopped
     try:
-        systemctl("start", UPDATE_UNIT)
+        with Console(stderr=True).status(f"Updating to {edition}. Leave the USB drive in."):
+            systemctl("start", UPDATE_UNIT)
+    except KeyboardInterrupt:
+        click.echo("The update goes on by itself. Leave the USB drive in.", err=True)
+        context.exit(130)
     except Refused:
         if (outcome := installation.outcome()) and outcome.failure:
             raise Refused(outcome.failure, **outcome.blanks) from None

@@ -11,15 +11,13 @@ def command() -> None:
 
     Example: tbscreen verify --data /media/backup/tbscreen
     """
-    from tbscreen.cli.output import print_json
-    from tbscreen.store.errors import StoreDamaged, StoreError
+    from tbscreen.cli.output import print_json, with_progress
+    from tbscreen.store.errors import StoreDamaged
     from tbscreen.store.verify import problems_in
 
     home = options.chosen_home()
-    if not home.store_path.exists():
-        raise StoreError(f"There is no store in {home.folder}. Give its folder with --data.")
-    with home.open_store() as store:
-        problems, records = list(problems_in(store)), store.head()[0]
+    with home.open_existing_store() as store:
+        problems, records = list(problems_in(store, with_progress)), store.head()[0]
     if options.wants_json():
         print_json({"whole": not problems, "records": records, "problems": problems})
     if problems:

@@ -19,10 +19,11 @@ from tbscreen.kiosk.context import (
 )
 from tbscreen.kiosk.kiosk import current_kiosk
 from tbscreen.kiosk.language import N_, _
-from tbscreen.kiosk.wording import day, day_and_time
-from tbscreen.station import clock
-from tbscreen.station.backup import BACKUP_PATTERN, recovery_code, restore
+from tbscreen.kiosk.wording import day, day_and_time, file_name
+from tbscreen.station import clock, recovery
+from tbscreen.station.backup import BACKUP_PATTERN, recovery_code
 from tbscreen.station.entry import Refused
+from tbscreen.station.restoring import restore
 from tbscreen.station.site import read_site
 from tbscreen.station.usb import usb_files
 from tbscreen.station.usb_backup import (
@@ -40,7 +41,7 @@ TILES = [Tile(N_("Backup"), "backup.page", "usb", order=60)]
 
 def status_rows() -> Iterator[StatusRow]:
     last, url = read_backup_notes(workplace().home).last_at, url_for("backup.page")
-    if last and clock.now() - last < BACKUP_DUE_AFTER:
+    if last and abs(clock.now() - last) < BACKUP_DUE_AFTER:
         yield StatusRow(_("USB backup"), "ok", day(last), url=url)
     else:
         remedy = _("Back up to a USB drive every week.")
@@ -80,11 +81,14 @@ def restore_page() -> ResponseReturnValue:
         require_supervisor(current_user())
     backups = sorted(usb_files(BACKUP_PATTERN), key=lambda path: path.name.split("-")[2:])[::-1]
     if request.method != "POST":
-        return render_template("restore.html", backups=[(path, _title(path)) for path in backups])
+        return render_template(
+            "restore.html", backups=[(file_name(path), _title(path)) for path in backups]
+        )
     _refuse_in_practice()
     home = workplace().home
     access.stop_work()
     restore(home, forms.usb_file(backups), request.form.get("code", ""), replace=True)
+    recovery.clear_suspicion(home)
     clock.use_time_zone(read_site(home).time_zone)
     # The restored store has its own users.
     current_kiosk().sittings.clear()
@@ -96,7 +100,7 @@ def _title(backup: Path) -> str:
     if parts := re.fullmatch(r"tbscreen-(\w+)-(\d{8}-\d{6})-\d+", backup.stem):
         with suppress(ValueError):
             return _("%(time)s, station %(id)s", time=day_and_time(parts[2]), id=parts[1])
-    return backup.name
+    return file_name(backup.name)
 
 
 def _refuse_in_practice() -> None:

@@ -16,6 +16,7 @@ from tbscreen.station import clock
 from tbscreen.station.batches import (
     batch_named,
     batch_of_day,
+    has_faded,
     recent_batches,
     record_controls,
     start_batch,
@@ -60,12 +61,12 @@ def index() -> str:
 @blueprint.get("/new")
 def new() -> str:
     waiting = register.waiting(current_store(), _SPECIMENS_SHOWN)
-    recent = recent_batches(current_store())
-    failed = {batch.batch for batch in recent if batch.failed}
+    batches = (batch_named(current_store(), name) for name in {one.batch for one in waiting} - {""})
+    good = {one.batch for one in batches if not (one.failed or has_faded(one, clock.now()))}
     return render_template(
         "batch_new.html",
-        last=next(iter(recent), None),
-        unstained=[one for one in reversed(waiting) if not one.batch or one.batch in failed],
+        last=next(iter(recent_batches(current_store())), None),
+        unstained=[one for one in reversed(waiting) if one.batch not in good],
     )
 
 

@@ -43,7 +43,7 @@ def save() -> ResponseReturnValue:
     apply_date_form()
     if clock.is_behind(current_store(), clock.now()):
         # It may be the record that is wrong, so a person's word is taken.
-        current_kiosk().date_confirmed_at = current_store().head()[1]
+        current_kiosk().date_confirmed_at = clock.last_record_time(current_store())
         flash(_("Some records carry a later date than this. Their order is kept."), "warning")
     else:
         flash(_("Saved."), "ok")
@@ -51,6 +51,6 @@ def save() -> ResponseReturnValue:
 
 
 def _in_doubt() -> bool:
-    if workplace().practice or current_kiosk().date_confirmed_at == current_store().head()[1]:
+    if workplace().practice or not clock.is_behind(current_store(), clock.now()):
         return False
-    return clock.is_behind(current_store(), clock.now())
+    return current_kiosk().date_confirmed_at != clock.last_record_time(current_store())

@@ -20,6 +20,7 @@ from tbscreen.station import clock, doctor, recovery
 from tbscreen.station.automatic_backup import AutomaticBackups
 from tbscreen.station.entry import Refused
 from tbscreen.station.finding import LABELS, Finding
+from tbscreen.station.restoring import SERIALS_SKIPPED
 from tbscreen.station.usb import usb_drive
 
 blueprint = Blueprint("doctor", __name__, url_prefix="/doctor")
@@ -66,7 +67,7 @@ def page() -> str:
         "doctor.html",
         rows=[_row(finding) for finding in _last_check()],
         notice=recovery.notice(home),
-        skipped=recovery.SERIALS_SKIPPED,
+        skipped=SERIALS_SKIPPED,
         damaged=recovery.is_suspect(home),
     )
 

@@ -6,6 +6,7 @@ from typing import Any
 from flask import Blueprint, flash, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
+from tbscreen.devices.errors import CameraError
 from tbscreen.devices.profile import Profile, find_profile
 from tbscreen.kiosk.access import may_open
 from tbscreen.kiosk.context import StatusRow, Tile, supervisor_only, workplace
@@ -17,6 +18,7 @@ from tbscreen.station import microscope_setup as setup
 from tbscreen.station.entry import Refused
 from tbscreen.station.pictures import background_of
 from tbscreen.station.scanning_view import LiveView, Mode
+from tbscreen.vision.detector import Frame
 
 blueprint = Blueprint("microscope", __name__, url_prefix="/microscope")
 
@@ -51,7 +53,16 @@ def choose() -> ResponseReturnValue:
         draft = setup.profile_on_usb()
     else:
         draft = setup.with_choices(_saved() or setup.UNMEASURED, request.form)
-    scanner().show(draft)
+    choice = scanner().choice
+    if choice and scanner().live and choice.kind != draft.camera.kind:
+        raise Refused("The kiosk was started with another camera. Choose that one.")
+    try:
+        scanner().show(draft)
+    except CameraError:
+        if draft.camera.kind != "usb" or "usb" in request.form:
+            raise
+        # It may be another model, whose pixel size then has to be measured anew.
+        scanner().show(draft := setup.with_frame_size(draft, None))
     workplace().services["draft profile"] = draft
     return redirect(url_for(".pixel_size"), 303)
 
@@ -99,10 +110,7 @@ def control(action: str) -> dict[str, Any]:
 @blueprint.post("/measure")
 @supervisor_only
 def measure() -> dict[str, Any]:
-    view = _view()
-    if view is None or view.sight is None or view.mode is not Mode.HAND:
-        raise Refused("There is no live picture. Tap Continue and try again.")
-    um_per_px, lines = setup.measured_pixel_size(view.whole_frame(), request.form["division"])
+    um_per_px, lines = setup.measured_pixel_size(_frame_in_view(), request.form["division"])
     size = decimal(um_per_px, 4)
     said = _("%(size)s µm per pixel, from %(lines)d lines.", size=size, lines=lines)
     # A simulated ruler says nothing about this station's real microscope.
@@ -113,7 +121,10 @@ def measure() -> dict[str, Any]:
 @blueprint.post("/pixel-size")
 @supervisor_only
 def save() -> ResponseReturnValue:
-    setup.save_profile(workplace().home, _draft(), request.form["um_per_px"])
+    draft = _draft()
+    if draft.camera.kind == "usb" and draft.camera.size is None and scanner().live:
+        draft = setup.with_frame_size(draft, _frame_in_view(paused_too=True))
+    setup.save_profile(workplace().home, draft, request.form["um_per_px"])
     scanner().leave()
     flash(_("The microscope is set up."), "ok")
     return redirect(url_for("home.index"), 303)
@@ -137,3 +148,10 @@ def _draft() -> Profile:
 def _view() -> LiveView | None:
     held = scanner()
     return None if held.scan else held.view
+
+
+def _frame_in_view(*, paused_too: bool = False) -> Frame:
+    view, modes = _view(), (Mode.HAND, Mode.PAUSED) if paused_too else (Mode.HAND,)
+    if view is None or view.sight is None or view.mode not in modes:
+        raise Refused("There is no live picture. Tap Continue and try again.")
+    return view.whole_frame()

@@ -7,12 +7,13 @@ from typing import get_args
 from flask import Blueprint, flash, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
-from tbscreen.bundle.archive import BundleError, BundleUntrusted
+from tbscreen.bundle.archive import BundleError, BundleUntrusted, unpack_bundle
 from tbscreen.bundle.installed import Role
-from tbscreen.bundle.trust import BUILTIN_FOLDER, read_bundle
+from tbscreen.bundle.trust import BUILTIN_FOLDER, bundle_bytes, read_bundle
 from tbscreen.kiosk import forms
 from tbscreen.kiosk.context import Tile, current_user, supervisor_only, workplace
 from tbscreen.kiosk.language import N_, _, error_text
+from tbscreen.kiosk.wording import file_name
 from tbscreen.station.bundles import install_bundle
 from tbscreen.station.entry import Refused
 from tbscreen.station.home import Home
@@ -43,15 +44,16 @@ def page() -> str:
 @supervisor_only
 def install() -> ResponseReturnValue:
     home, path = workplace().home, _chosen_file()
-    signer = read_bundle(path).signer
+    content, name = bundle_bytes(path), file_name(path.name)
+    signer = unpack_bundle(content, name).signer
     if "signer" in request.form:
         if request.form["signer"] != signer:
             raise Refused("This page is out of date. Open it again.")
         home.accepted_keys.accept(signer, f"accepted by {current_user().name}")
     try:
-        bundle = install_bundle(home, path.read_bytes(), path.name)
+        bundle = install_bundle(home, content, name)
     except BundleUntrusted:
-        return redirect(url_for(".key", file=path), 303)
+        return redirect(url_for(".key", file=file_name(path)), 303)
     flash(_("The model %(name)s passed its self-test and is now in use.", name=bundle.name), "ok")
     return redirect(url_for(".page"), 303)
 
@@ -72,7 +74,7 @@ def roll_back() -> ResponseReturnValue:
 
 
 def _files() -> list[Path]:
-    return [*usb_files("*.[zZ][iI][pP]"), *sorted(BUILTIN_FOLDER.glob("*.zip"))]
+    return [*usb_files("*.zip"), *sorted(BUILTIN_FOLDER.glob("*.zip"))]
 
 
 def _chosen_file() -> Path:

@@ -1,7 +1,5 @@
 """Releasing a result, entering or correcting one by eye, and printing the slip."""
 
-from datetime import datetime
-
 from flask import Blueprint, flash, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
@@ -10,19 +8,20 @@ from tbscreen.core.grading import Grade
 from tbscreen.core.sequential import Decision
 from tbscreen.devices.microscope import is_live
 from tbscreen.kiosk import forms
-from tbscreen.kiosk.context import current_site, current_store, current_user
+from tbscreen.kiosk.context import current_site, current_store, current_user, workplace
 from tbscreen.kiosk.language import _, error_text
 from tbscreen.reports.standing import smears_of
-from tbscreen.station.batches import has_faded
 from tbscreen.station.entry import one_of, whole_number
 from tbscreen.station.patients import known_patient
 from tbscreen.station.release import (
     case_of,
     eyepiece_scales,
     is_discredited,
+    is_in_doubt,
     release_by_eye,
     release_scan,
 )
+from tbscreen.station.scanning_count import views_folder
 from tbscreen.station.specimens import known_specimen
 from tbscreen.store import register, scans
 
@@ -37,14 +36,13 @@ def release(scan: str) -> str:
     case = case_of(current_store(), current_site(), stored.started.specimen)
     reading = case.reading(scan)
     obstacle = case.obstacle_to(reading)
-    scanned_at = datetime.fromisoformat(stored.started_at)
     return render_template(
         "release.html",
         case=case,
         reading=reading,
         patient=known_patient(current_store(), case.specimen.patient),
         obstacle=obstacle and error_text(obstacle),
-        faded=case.batch is not None and has_faded(case.batch, scanned_at),
+        can_extend=case.can_extend(reading) and views_folder(workplace().home, scan).exists(),
         simulated=not is_live(stored.started.camera),
     )
 
@@ -106,14 +104,15 @@ def slip(specimen: str) -> str:
         smears=sorted(smears_of(register.records_about(store, row)), key=lambda one: one.name),
         released=released,
         discredited={name for name, last in row.items() if last and is_discredited(store, last)},
-        copies=register.copies_printed(store, released) if released else 0,
+        in_doubt={name for name in row if is_in_doubt(store, case_of(store, current_site(), name))},
+        copies=register.copies_printed(store, specimen, released.version) if released else 0,
     )
 
 
 @blueprint.post("/specimens/<specimen>/slip")
 def print_slip(specimen: str) -> ResponseReturnValue:
     if released := known_specimen(current_store(), specimen)[1]:
-        register.count_print(current_store(), released)
+        register.count_print(current_store(), specimen, released.version)
     # The query makes the browser load the page again, which a fragment alone would not.
     return redirect(url_for(".slip", specimen=specimen, printing=1, _anchor="print"), 303)
 

@@ -69,9 +69,11 @@ def _reading(scan: str) -> Reading:
 
 
 def _keep_verdicts(scan: str, rest: str) -> None:
-    verdicts = {
-        int(name): _VERDICTS[mark or rest]
-        for name, mark in request.form.items()
-        if name.isdecimal() and len(name) < 10 and (mark or rest) in _VERDICTS
-    }
-    give_verdicts(current_store(), scans.scan_named(current_store(), scan), verdicts)
+    store = current_store()
+    stored = scans.scan_named(store, scan)
+    marks = {int(n): mark for n, mark in request.form.items() if n.isdecimal() and len(n) < 10}
+    with store.transaction():
+        give_verdicts(store, stored, {n: _VERDICTS[m] for n, m in marks.items() if m in _VERDICTS})
+        if rest in _VERDICTS:
+            # A page left open does not know of verdicts given since.
+            give_verdicts(store, stored, dict.fromkeys(marks, _VERDICTS[rest]), overwrite=False)

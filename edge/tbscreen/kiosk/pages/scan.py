@@ -4,18 +4,20 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from typing import Any
 
-from flask import Blueprint, abort, flash, redirect, render_template, request, url_for
+from flask import Blueprint, flash, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
+from tbscreen.core.clinic_records import ScanExtended
 from tbscreen.core.refusal import Refusal
-from tbscreen.core.sequential import MOST_LENGTHS, Evidence, SafeRule
+from tbscreen.core.sequential import MOST_LENGTHS, Evidence
 from tbscreen.devices.microscope import is_live
 from tbscreen.devices.simulated import POSITIVE_SLIDE
-from tbscreen.kiosk.context import Workplace, current_store, current_user, keep_awake
+from tbscreen.kiosk.context import Workplace, current_site, current_store, current_user, keep_awake
 from tbscreen.kiosk.language import N_, _, error_text
 from tbscreen.kiosk.live_view import next_sight, nudge_as_posted, scanner, sight_json
 from tbscreen.kiosk.wording import decimal, label
 from tbscreen.station.entry import Refused
+from tbscreen.station.release import case_of
 from tbscreen.station.review import is_from_current_stain
 from tbscreen.station.scanning import LiveScan, Scanner
 from tbscreen.station.scanning_view import Mode, Sight
@@ -65,6 +67,18 @@ def begin(specimen: str) -> ResponseReturnValue:
     return _to_page(scanner().start(specimen, current_user().name, positive=positive))
 
 
+@blueprint.post("/<scan>/extend")
+def extend(scan: str) -> ResponseReturnValue:
+    """Read on where a scan ended too soon for its reviewed grade, keeping the verdicts."""
+    store = current_store()
+    specimen = scans.scan_named(store, scan).started.specimen
+    case = case_of(store, current_site(), specimen)
+    if not case.can_extend(reading := case.reading(scan)):
+        raise Refused("This page is out of date. Open it again.")
+    extension = ScanExtended(specimen, scan, current_user().name, reading.least_area_um2)
+    return _to_page(scanner().resume(scan, extension))
+
+
 @blueprint.get("/<scan>")
 def page(scan: str) -> ResponseReturnValue:
     stored = scans.scan_named(current_store(), scan)
@@ -86,30 +100,22 @@ def state(scan: str) -> dict[str, Any]:
     if live is None:
         stored = scans.scan_named(current_store(), scan)
         stopped = {"mode": Mode.ENDED, "hint": ("info", _("Paused. The light is off."))}
-        return _evidence_json(stored.started.rule, stored.result.evidence) | stopped
+        return _evidence_json(stored, stored.result.evidence) | stopped
     sight = next_sight(live.view)
     progress = live.analysis.progress
     if progress.taken != request.args.get("taken", progress.taken, type=int):
         keep_awake()
     return {
         **sight_json(sight),
-        **_evidence_json(live.started.rule, progress.evidence),
+        **_evidence_json(live.stored, progress.evidence),
         "mode": live.view.mode,
         "stage": live.view.has_stage,
         "hint": _hint(live, sight),
         "taken": progress.taken,
         "lost": progress.lost,
         "counted": _counted_views(live, sight),
-        "crops": [url_for(".crop", crop=candidate.crop) for candidate in progress.latest],
+        "crops": [url_for("review.crop", crop=candidate.crop) for candidate in progress.latest],
     }
-
-
-@blueprint.get("/crops/<crop>")
-def crop(crop: str) -> ResponseReturnValue:
-    live = scanner().scan
-    if live is None or all(crop != shown.crop for shown in live.analysis.progress.latest):
-        abort(404)
-    return current_store().blob(crop) or b"", {"Content-Type": "image/jpeg"}
 
 
 @blueprint.post("/<scan>/<any(pause, resume, sweep, nudge):action>")
@@ -143,13 +149,17 @@ def _live(scan: str) -> LiveScan | None:
     return live if live is not None and live.name == scan else None
 
 
-def _evidence_json(rule: SafeRule, evidence: Evidence) -> dict[str, Any]:
+def _evidence_json(scan: scans.Scan, evidence: Evidence) -> dict[str, Any]:
+    rule = scan.started.rule
     grade, calibration = rule.grade(evidence), rule.calibration
-    needed_um2 = rule.scale.least_area_um2(grade)
-    complete = rule.is_complete(evidence)
+    needed_um2 = max(rule.scale.least_area_um2(grade), scan.least_area_um2)
+    complete = scan.is_complete(evidence)
     if evidence.area_um2 >= needed_um2 and not complete:
         needed_um2 = MOST_LENGTHS * rule.scale.length_um2
-    if evidence.reached_positive:
+    if scan.least_area_um2:
+        # The machine still counts the candidates that a person has rejected.
+        verdict = "info", _("Not decided yet")
+    elif evidence.reached_positive:
         verdict = "positive", label("positive") + f" · {label(grade)}" * grade.is_positive
     elif complete:
         verdict = rule.decision(evidence), label(rule.decision(evidence))

@@ -8,10 +8,10 @@ from tbscreen.kiosk import forms
 from tbscreen.kiosk.context import Tile, current_site, current_store, current_user
 from tbscreen.kiosk.language import N_, _
 from tbscreen.station import clock
-from tbscreen.station.batches import batch_named, has_faded, recent_batches
+from tbscreen.station.batches import batch_named, recent_batches
 from tbscreen.station.entry import whole_number
 from tbscreen.station.patients import known_patient
-from tbscreen.station.release import case_of, is_discredited
+from tbscreen.station.release import case_of, is_discredited, is_in_doubt
 from tbscreen.station.specimens import (
     Request,
     amend_specimen,
@@ -86,7 +86,7 @@ def page(specimen: str) -> str:
         patient=known_patient(store, case.specimen.patient),
         versions=[(record.at, body_of(record, Release)) for record in records],
         discredited=case.released is not None and is_discredited(store, case.released),
-        faded=case.batch is not None and has_faded(case.batch, clock.now()),
+        in_doubt=is_in_doubt(store, case),
     )
 
 

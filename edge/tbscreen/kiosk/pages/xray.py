@@ -5,15 +5,16 @@ from collections.abc import Iterator
 from flask import Blueprint, Response, abort, flash, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
+from tbscreen.core.xray_records import XrayRelease
 from tbscreen.kiosk import forms
 from tbscreen.kiosk.context import State, StatusRow, Tile, current_store, current_user
 from tbscreen.kiosk.film_wording import REFUSALS
 from tbscreen.kiosk.language import N_, _
 from tbscreen.kiosk.wording import day
 from tbscreen.station import xray
-from tbscreen.station.entry import one_of
+from tbscreen.station.entry import Refused, one_of
 from tbscreen.station.patients import known_patient
-from tbscreen.store import films
+from tbscreen.store import films, register
 from tbscreen.store.patients import patients_coded
 
 blueprint = Blueprint("xray", __name__, url_prefix="/xray")
@@ -70,6 +71,24 @@ def picture(film: str, kind: str) -> Response:
     return Response(content, mimetype="image/jpeg")
 
 
+@blueprint.get("/film/<film>/slip")
+def slip(film: str) -> str:
+    store = current_store()
+    case = xray.film_case(store, film)
+    if case.released is None:
+        raise Refused("This film has no released result to print. Release it first.")
+    signed = list(store.records(kind=XrayRelease.kind, subject=film))[-1]
+    copies = register.copies_printed(store, film, case.released.version)
+    return _render("xray_slip.html", film, released_at=signed.at, copies=copies)
+
+
+@blueprint.post("/film/<film>/slip")
+def print_slip(film: str) -> ResponseReturnValue:
+    if released := xray.film_case(current_store(), film).released:
+        register.count_print(current_store(), film, released.version)
+    return redirect(url_for(".slip", film=film, printing=1, _anchor="print"), 303)
+
+
 @blueprint.post("/film/<film>/read")
 def read(film: str) -> ResponseReturnValue:
     xray.read_blind(current_store(), current_user(), film, refer=_chose_to_refer())
@@ -100,7 +119,7 @@ def release(film: str) -> ResponseReturnValue:
     return redirect(url_for(".page", film=film), 303)
 
 
-def _render(template: str, film: str) -> str:
+def _render(template: str, film: str, **more: object) -> str:
     store = current_store()
     case = xray.film_case(store, film)
     kinds = [
@@ -113,6 +132,7 @@ def _render(template: str, film: str) -> str:
         patient=known_patient(store, case.result.patient),
         kinds=kinds,
         refusal=REFUSALS.get(case.result.refusal, case.result.refusal),
+        **more,
     )
 
 
