@@ -8,6 +8,7 @@ import msgspec
 import pytest
 
 from tbscreen.core.clinic_records import Release
+from tbscreen.core.xray_records import XrayResult
 from tbscreen.reports.dhis2 import Dhis2Ids, by_org_unit, data_value_set, import_problems
 from tbscreen.reports.fhir import fhir_chunks, fhir_entries
 from tbscreen.reports.periods import Period
@@ -109,6 +110,13 @@ def test_a_correction_replaces_the_report_that_it_corrects():
     (second,) = resources(bundle_of(clinic), "DiagnosticReport")
     assert first["id"] == second["id"]
     assert second["conclusion"] == "Result: positive, 1+. This corrects: negative."
+
+
+def test_a_film_does_not_erase_the_sex_that_a_smear_gave():
+    clinic = Clinic()
+    clinic.add("X1", XrayResult("X1", "p1", "xray", "cd" * 32, 50, 80, True, sex="female"))
+    clinic.slide(1, "negative", sex="female")
+    assert [one["gender"] for one in resources(bundle_of(clinic), "Patient")] == ["female"]
 
 
 def test_no_typed_remark_or_reason_reaches_a_national_system():

@@ -73,10 +73,10 @@ class Relay:
 
 
 @contextmanager
-def lab_process(database, workers=1):
+def lab_process(database, workers=1, under=()):
     """`tbscreen-lab serve`, and its port. It ends by SIGKILL."""
     options = ["--db", database, "--port", "0", "--workers", str(workers)]
-    command = [PROGRAMS / "tbscreen-lab", "serve", *options]
+    command = [*under, PROGRAMS / "tbscreen-lab", "serve", *options]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         try:
             said = process.stderr.readline()

@@ -44,6 +44,7 @@ def set_labs_year(monkeypatch, year):
         (" HTTPS://Lab.Example.org/tb/ ", "https://lab.example.org/tb"),
         ("lab.example.org:8443", "https://lab.example.org:8443"),
         ("http://127.0.0.1:8340/", "http://127.0.0.1:8340"),
+        ("127.0.0.1:8340", "http://127.0.0.1:8340"),
         ("http://localhost:8340", "http://localhost:8340"),
         ("http://[::1]:8340", "http://[::1]:8340"),
     ],

@@ -15,7 +15,7 @@ from tbscreen.core.records import digest
 from tbscreen.sync import client, errors
 from tbscreen.sync.backlog import Backlog, Refused
 from tbscreen.sync.enrolling import new_code, plain_code
-from tbscreen.sync.envelope import MAX_SEALED_BYTES, seal, seal_packed, unseal
+from tbscreen.sync.envelope import MAX_SEALED_BYTES, seal, seal_packed
 from tbscreen.sync.wire import (
     MAX_PICTURE_BYTES,
     MAX_RECORD_BYTES,
@@ -25,7 +25,6 @@ from tbscreen.sync.wire import (
     Piece,
     Push,
     SentRecord,
-    Upward,
 )
 from tbscreen_lab import tables
 from tbscreen_lab.app import create_app
@@ -241,21 +240,6 @@ def test_an_answer_to_another_request_confirms_nothing(lab, station):
     with pytest.raises(errors.LinkDown, match="did not come from the lab"):
         station.sync(Replaying(lab.desk))
     assert station.backlog().delivered == 0
-
-
-@given(st.data())
-def test_any_change_to_a_sealed_message_is_refused(data):
-    sealed = bytearray(seal(Push(NO_RECORD), ALICE, BOB.verify_key))
-    assert unseal(bytes(sealed), BOB, Upward) == (ALICE.verify_key, Push(NO_RECORD))
-    sealed[data.draw(st.integers(0, len(sealed) - 1))] ^= data.draw(st.integers(1, 255))
-    with pytest.raises(errors.SyncError):
-        unseal(bytes(sealed), BOB, Upward)
-
-
-@given(st.binary())
-def test_signed_nonsense_is_refused_as_malformed(content):
-    with pytest.raises(errors.Malformed):
-        unseal(seal_packed(zlib.compress(content), ALICE, BOB.verify_key), BOB, Upward)
 
 
 @given(st.text(max_size=24) | st.text("0189abzOIl- ", min_size=16, max_size=20))

@@ -129,10 +129,10 @@ def _resources(site: str, result: Smear | Film) -> list[Json]:
 def _patient(site: str, result: Smear | Film) -> Json | None:
     if not result.patient:
         return None
-    specimen = result.specimen if isinstance(result, Smear) else None
+    request = result.specimen if isinstance(result, Smear) else result.proposal
     return _resource("Patient", site, result.station, result.patient) | {
         "identifier": [{"system": "urn:tbscreen:patient", "value": result.patient}],
-        "gender": specimen.sex if specimen else None,
+        "gender": request.sex if request else None,
     }
 
 

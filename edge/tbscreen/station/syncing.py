@@ -14,7 +14,7 @@ from tbscreen.sync import client, usb
 from tbscreen.sync.backlog import Backlog, backlog_of
 from tbscreen.sync.downloads import Downloads
 from tbscreen.sync.enrolling import plain_code
-from tbscreen.sync.errors import NotEnrolled, SyncError
+from tbscreen.sync.errors import BadAddress, LinkDown, NotEnrolled, SyncError
 from tbscreen.sync.ledger import Enrolment, Ledger
 from tbscreen.sync.outbox import Progress, unwatched
 from tbscreen.sync.wire import Offer
@@ -42,7 +42,13 @@ def enrol(home: Home, url: str, code: str, authority: str = "") -> Enrolment:
 
     url, code = checked_url(url), plain_code(code)
     with closing(HttpLink(url, authority=authority)) as link, home.open_store() as store:
-        return client.enrol(Ledger(store), link, code, url, authority)
+        try:
+            return client.enrol(Ledger(store), link, code, url, authority)
+        except LinkDown as error:
+            raise BadAddress(
+                f"Cannot reach {url} ({error.cause}). Check the address and the link, "
+                "then try the same code again."
+            ) from error
 
 
 def sync_over_link(

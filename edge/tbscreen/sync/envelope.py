@@ -57,6 +57,11 @@ def unseal(
         raise Malformed from None
 
 
+def claimed_sender(sealed: bytes) -> bytes:
+    """The key that a message says that it is from. Nothing is checked."""
+    return sealed[_SENDER]
+
+
 class Hello(msgspec.Struct, frozen=True):
     """The lab's key and time, signed together with a number that the asker chose."""
 

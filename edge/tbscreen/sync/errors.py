@@ -21,6 +21,7 @@ class LinkDown(SyncError):
         super().__init__(
             f"Cannot reach the lab ({cause}). Nothing is lost. Try again later, or use a USB stick."
         )
+        self.cause = cause
 
 
 class NotEnrolled(SyncError):

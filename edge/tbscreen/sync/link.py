@@ -50,6 +50,8 @@ def checked_url(typed: str) -> str:
     text = typed.strip()
     try:
         url = httpx.URL(text if "://" in text else f"https://{text}")
+        if "://" not in text and url.port and _is_loopback(url.host):
+            url = url.copy_with(scheme="http")  # as `tbscreen-lab serve` speaks
         url.raw_host.decode().encode("idna")  # as the socket module will
     except (httpx.InvalidURL, UnicodeError):
         url = httpx.URL()
@@ -158,6 +160,8 @@ class HttpLink:
             raise LAB_REFUSALS[msgspec.json.decode(answer, type=_Refusal).code]
         if response.is_redirect or response.status_code in (404, 405):
             raise _not_a_lab()
+        if response.status_code == httpx.codes.TOO_MANY_REQUESTS:
+            raise LinkDown("it asks for a minute's pause")
         raise LinkDown(f"it answered with status {response.status_code}")
 
 
@@ -181,6 +185,8 @@ def _failure(error: httpx.TransportError) -> SyncError:
                 f"The lab's certificate cannot be trusted ({cause.verify_message.rstrip('.')}). "
                 "Check the address; if the lab has its own authority, enrol with --authority."
             )
+    if isinstance(error, httpx.TimeoutException):
+        return LinkDown("no answer in time")
     return LinkDown(str(error).rstrip(".") or "the connection broke")
 
 

@@ -36,7 +36,7 @@ def add(name: str, role: str, db: str | None) -> None:
         typed = _new_password()
         with writing(engine) as connection:
             add_user(connection, name, role, typed)
-    click.echo(f"Added a {role}.", err=True)
+    click.echo(f"Added {name} as a {role}.", err=True)
 
 
 @command.command()

@@ -11,6 +11,7 @@ from werkzeug.exceptions import HTTPException, NotFound
 from tbscreen.core.errors import TbscreenError
 from tbscreen.kiosk.protection import protect
 from tbscreen.reports.periods import moment
+from tbscreen_lab.allowance import Allowance
 from tbscreen_lab.database import unavailable
 from tbscreen_lab.pages import (
     access,
@@ -38,6 +39,7 @@ def install(app: Flask, engine: sa.Engine) -> None:
     """Add the pages. Blueprints already in `app` must check signatures and ignore cookies."""
     app.config.update(CSRF_EXEMPT=set(app.blueprints), SESSION_COOKIE_NAME="tbscreen_lab")
     app.extensions["engine"] = engine
+    app.extensions["logins"] = Allowance(access.LOGINS_A_MINUTE)
     app.session_interface = _Cookies()
     protect(app)
     app.jinja_env.trim_blocks = app.jinja_env.lstrip_blocks = True

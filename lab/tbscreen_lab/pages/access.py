@@ -1,6 +1,6 @@
 """Logging in and out, and who may see what."""
 
-from flask import Blueprint, abort, g, render_template, request, session
+from flask import Blueprint, abort, current_app, g, render_template, request, session
 from flask.typing import ResponseReturnValue
 
 from tbscreen_lab import accounts
@@ -9,6 +9,8 @@ from tbscreen_lab.pages.common import engine, go, on_refusal_return_to
 from tbscreen_lab.tables import now
 
 pages = Blueprint("access", __name__)
+
+LOGINS_A_MINUTE = 120  # from one address
 
 
 def admit() -> ResponseReturnValue | None:
@@ -35,6 +37,9 @@ def login() -> ResponseReturnValue:
 
 @pages.post("/login")
 def log_in() -> ResponseReturnValue:
+    # Checking a password is slow on purpose, and the stations wait for the same threads.
+    if not current_app.extensions["logins"].admits(request.remote_addr):
+        abort(429, "Too many logins have been tried from here. Wait a minute.")
     on_refusal_return_to("access.login")
     token = accounts.log_in(engine(), request.form["name"], request.form["password"], now())
     session.clear()

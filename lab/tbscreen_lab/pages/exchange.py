@@ -2,6 +2,7 @@
 
 import secrets
 import tempfile
+import textwrap
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -139,8 +140,9 @@ def publish() -> ResponseReturnValue:
         names: list[str] = []
         if (only := common.number_given("station")) is not None:
             names = list(listing.station_names(connection, only).values()) or abort(404)
-        downward.publish(connection, content, source, names)
-    flash("The bundle is published. Each station's supervisor decides whether to accept it.")
+        bundle = downward.publish(connection, content, source, names)
+    key = " ".join(textwrap.wrap(bundle.signer, 4))
+    flash(f"Published. Each station's supervisor decides whether to accept it, and its key: {key}")
     return go("exchange.transfer_forms")
 
 

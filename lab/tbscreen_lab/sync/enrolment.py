@@ -79,6 +79,11 @@ def enrolment_of(connection: sa.Connection, sender: VerifyKey) -> sa.Row[Any]:
     return enrolment
 
 
+def is_enrolled(connection: sa.Connection, key: bytes) -> bool:
+    enrolment = connection.execute(_ENROLMENT, {"key": key.hex()}).first()
+    return enrolment is not None and not enrolment.revoked
+
+
 def admit(connection: sa.Connection, key: SigningKey, sender: VerifyKey, ask: Enrol) -> Enrolled:
     """Enrol a key, or confirm one that is enrolled already."""
     try:

@@ -73,6 +73,8 @@ def home_rows() -> Iterator[StatusRow]:
         state, detail = "failed", _("Needs attention")
     elif ledger.unopened_feedback():
         state, detail = "warning", _("New feedback")
+    elif ready := [one for one in syncing.offered_bundles(workplace().home, ledger) if one.path]:
+        state, detail = "warning", _("New model: %(name)s", name=ready[0].offer.name)
     elif waiting := len(waiting_subjects(ledger, _MOST_COUNTED)):
         detail = _("Waiting: %(count)s", count=waiting if waiting < _MOST_COUNTED else "99+")
     elif any(held.wanted for held in ledger.comparison().held):
