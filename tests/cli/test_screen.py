@@ -5,13 +5,15 @@ from itertools import islice
 import cv2
 import numpy as np
 import pytest
+from PIL import Image
 
 from tbscreen import load_detector
-from tbscreen.bundle.trust import BUILTIN_FOLDER
+from tbscreen.bundle.trust import BUILTIN_FOLDER, open_bundle
 from tbscreen.cli.main import main
 from tbscreen.simulate.optics import Optics
 from tbscreen.simulate.render import render, scan_positions
 from tbscreen.simulate.smear import Smear
+from tbscreen.station.folders import is_another_camera
 from tbscreen.station.home import Home
 from tbscreen.station.screening import CannotResume, Screening
 from tbscreen.store import scans
@@ -70,6 +72,30 @@ def test_a_screened_slide_is_stored_and_replays(slide, data, tmp_path):
 def test_detect_finds_what_screen_counts(slide, data):
     fields = json_lines(main, "detect", slide)
     assert sum(len(field["detections"]) for field in fields) == screen(slide, data)["bacilli"]
+
+
+def test_a_tiff_stack_gives_the_same_result_as_its_pages(slide, data, tmp_path, positive_frames):
+    first, *others = map(Image.fromarray, positive_frames)
+    first.save(tmp_path / "stack.tif", save_all=True, append_images=others)
+    stacked, apart = screen(tmp_path, data), screen(slide, data)
+    assert (stacked["fields_used"], stacked["log_odds"]) == (3, apart["log_odds"])
+    assert [line["page"] for line in json_lines(main, "detect", tmp_path)] == [1, 2, 3]
+
+
+def test_the_camera_is_judged_by_all_the_frames_and_not_by_the_first():
+    bundle, own, other = open_bundle("auramine"), (2592, 1944), (5184, 3888)
+    assert is_another_camera(bundle, [own] + [other] * 20)
+    assert not is_another_camera(bundle, [other] + [own[::-1]] * 20)
+
+
+def test_a_picture_that_cannot_be_written_is_named(slide, data, tmp_path):
+    picture = tmp_path / "absent" / "result.png"
+    options = ("--specimen", "s1", "--data", data, "--picture", picture)
+    assert refusal(main, "screen", slide, *options).startswith(f"Error: {picture}:")
+
+
+def test_fields_of_the_other_stain_name_the_bundle_to_try(data):
+    assert "--bundle zn" in screen(public_data("smear-zn/as-published"), data)["reason"]
 
 
 def test_bad_files_are_reported_and_the_slide_goes_on(slide, data):

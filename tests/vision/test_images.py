@@ -1,9 +1,11 @@
+import io
 import struct
 import tempfile
 import zlib
 from pathlib import Path
 
 import cv2
+import imagecodecs
 import numpy as np
 import pytest
 from hypothesis import given
@@ -11,7 +13,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from tbscreen.vision.crops import CROP_PX, encode_crop
-from tbscreen.vision.images import UnreadableImage, read_frame
+from tbscreen.vision.images import UnreadableImage, read_frame, read_pages
 
 # pytest resets the filter with which the reader silences Pillow.
 pytestmark = pytest.mark.filterwarnings("ignore:::PIL.TiffImagePlugin")
@@ -59,6 +61,7 @@ def test_alpha_and_palettes_are_resolved(tmp_path, suffix, mode):
 @pytest.mark.parametrize("kept", [0, 0.01, 0.5, 0.95])
 def test_a_truncated_file_is_refused_in_silence(tmp_path, capfd, suffix, frame, kept):
     content = encoded(suffix, frame)
+    capfd.readouterr()
     with pytest.raises(UnreadableImage, match="not a whole"):
         read(tmp_path, content[: int(kept * len(content))])
     assert capfd.readouterr().err == ""
@@ -89,6 +92,65 @@ def test_a_file_whose_end_was_never_written_is_refused(tmp_path, suffix):
         read(tmp_path, content[:-3000] + bytes(3000))
 
 
+@pytest.mark.parametrize("frame", [GREY, COLOUR])
+def test_a_jpeg_that_ends_properly_but_lacks_a_part_is_refused(tmp_path, frame):
+    content = encoded(".jpg", frame)
+    for damaged in (content[:-3000] + b"\xff\xd9", content[:3000] + bytes(2000) + content[5000:]):
+        with pytest.raises(UnreadableImage, match="not a whole"):
+            read(tmp_path, damaged)
+
+
+def test_the_quirks_of_phones_and_webcams_are_not_taken_for_damage(tmp_path):
+    content = encoded(".jpg", COLOUR)
+    scan = content.index(b"\xff\xda")
+    no_spectral_range = content[: scan + 12] + b"\0" + content[scan + 13 :]
+    padded = content[:scan] + bytes(3) + content[scan:] + bytes(500)
+    for quirky in (no_spectral_range, padded):
+        assert np.array_equal(read(tmp_path, quirky), read(tmp_path, content))
+    with pytest.raises(UnreadableImage, match="not a whole"):
+        read(tmp_path, no_spectral_range[:-3000])
+
+
+def test_a_16_bit_png_in_one_large_chunk_is_read(tmp_path):
+    frame = np.tile(GREY, (24, 20)).astype("u2") * 16
+    rows = np.pad(frame.astype(">u2").view("u1"), ((0, 0), (1, 0))).tobytes()
+    header = struct.pack(">IIB4x", *frame.shape[::-1], 16)
+    content = b"\x89PNG\r\n\x1a\n" + b"".join(
+        struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib.crc32(chunk))
+        for chunk in (b"IHDR" + header, b"IDAT" + zlib.compress(rows, 0), b"IEND")
+    )
+    assert np.array_equal(read(tmp_path, content), frame)
+
+
+def test_a_tiff_in_planes_or_big_endian_gives_its_pixels(tmp_path):
+    deep = COLOUR.astype("u2") * 16
+    planes = np.ascontiguousarray(deep[..., ::-1].transpose(2, 0, 1))
+    content = imagecodecs.tiff_encode(planes, photometric="rgb", planarconfig="separate")
+    assert np.array_equal(read(tmp_path, content), deep)
+    Image.fromarray(deep[..., 0].astype(">u2")).save(tmp_path / "imagej.tif")
+    assert np.array_equal(read_frame(tmp_path / "imagej.tif"), deep[..., 0])
+
+
+@pytest.mark.parametrize("frame", [GREY, GREY.astype("u2") * 16])
+def test_no_page_of_a_stack_is_dropped(tmp_path, frame):
+    first, *others = (Image.fromarray(frame // divisor) for divisor in (1, 2, 3))
+    first.save(tmp_path / "stack.tif", save_all=True, append_images=others)
+    pages = list(read_pages(tmp_path / "stack.tif"))
+    assert np.array_equal(pages, [frame // divisor for divisor in (1, 2, 3)])
+    with pytest.raises(UnreadableImage, match="holds 3 pictures"):
+        read_frame(tmp_path / "stack.tif")
+    with pytest.raises(UnreadableImage, match="not a whole"):
+        read(tmp_path, (tmp_path / "stack.tif").read_bytes()[: frame.nbytes])
+
+
+@pytest.mark.parametrize("kind", ["TIFF", "MPO"])
+def test_a_preview_inside_the_file_is_not_a_field(tmp_path, kind):
+    preview, content = Image.fromarray(GREY[:20, :20]), io.BytesIO()
+    preview.encoderinfo = {"tiffinfo": {254: 1}}  # reduced resolution
+    Image.fromarray(GREY).save(content, kind, save_all=True, append_images=[preview])
+    assert read(tmp_path, content.getvalue()).shape == GREY.shape
+
+
 @pytest.mark.parametrize("side", [9000, 100_000])
 def test_a_huge_picture_is_refused_from_its_header(tmp_path, side):
     content = encoded(".png", GREY)
@@ -101,6 +163,9 @@ def test_a_huge_picture_is_refused_from_its_header(tmp_path, side):
 def test_float_pixels_and_missing_files_are_named(tmp_path):
     with pytest.raises(UnreadableImage, match="float32"):
         read(tmp_path, encoded(".tif", GREY.astype(np.float32)))
+    Image.fromarray(GREY > 99).save(tmp_path / "mask.png")
+    with pytest.raises(UnreadableImage, match="1-bit"):
+        read_frame(tmp_path / "mask.png")
     with pytest.raises(UnreadableImage, match="not a file"):
         read_frame(tmp_path / "absent.png")
 

@@ -7,6 +7,7 @@ import click
 from tbscreen.cli.output import printable
 from tbscreen.core.fixedpoint import NANO
 from tbscreen.core.posterior import p_negative_of
+from tbscreen.core.refusal import Refusal
 from tbscreen.core.sequential import Decision
 from tbscreen.store.scans import Scan
 
@@ -51,6 +52,9 @@ def why_inconclusive(scan: Scan) -> str | None:
         return "the scan did not finish"
     if scan.result.mostly_blurred and scan.result.evidence.fields:
         return "most fields are out of focus: take them again"
+    if scan.result.refused.get(Refusal.WRONG_STAIN, 0) > scan.result.evidence.fields:
+        other = "zn" if scan.started.stain == "auramine" else "auramine"
+        return f"most fields are not of this bundle's stain: try --bundle {other}"
     length_um2 = scan.started.rule.scale.length_um2
     if scan.result.evidence.area_um2 < length_um2:
         return f"too little area: a negative needs {length_um2 / 1e6:g} mm² of usable smear"

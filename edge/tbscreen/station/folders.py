@@ -1,24 +1,41 @@
 """Screening a slide whose fields are files."""
 
 import os
-from collections import deque
-from collections.abc import Generator, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
-from itertools import islice
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from contextlib import closing, suppress
 from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
 
 from tbscreen.bundle.archive import Bundle
+from tbscreen.core.ahead import map_ahead
 from tbscreen.core.refusal import Refusal
-from tbscreen.core.scan_records import Field
 from tbscreen.devices.profile import find_profile
 from tbscreen.station.home import Home
-from tbscreen.station.screening import Screening
 from tbscreen.vision.detector import Frame
-from tbscreen.vision.images import UnreadableImage, read_frame
+from tbscreen.vision.images import (
+    SeveralFields,
+    UnreadableImage,
+    page_sizes,
+    read_frame,
+    read_pages,
+)
+
+if TYPE_CHECKING:
+    from tbscreen.station.screening import Screening
 
 # Decoding costs several times the analysis, and releases the interpreter's lock.
 _DECODERS = min(3, os.cpu_count() or 1)
+_STRAY_SHARE = 0.1  # of a folder's pictures, such as a photograph of the slide's label
+
+
+class FieldFile(NamedTuple):
+    path: Path
+    page: int | None  # from 1, in a TIFF stack
+    frame: Frame | UnreadableImage
+
+    @property
+    def page_note(self) -> str:
+        return f", page {self.page}" if self.page else ""
 
 
 def pixel_size_for(folder: Path, home: Home, given: float | None = None) -> float | None:
@@ -29,37 +46,51 @@ def pixel_size_for(folder: Path, home: Home, given: float | None = None) -> floa
     return profile.um_per_px if profile else None
 
 
-def is_another_camera(bundle: Bundle, paths: Iterable[Path]) -> bool:
-    """Whether the first readable frame shows that the bundle's own pixel size cannot be assumed."""
+def field_sizes(paths: Iterable[Path]) -> list[tuple[int, int]]:
+    """One for each field that a header tells of."""
+    sizes = []
+    for path in paths:
+        with suppress(UnreadableImage):
+            sizes += page_sizes(path)
+    return sizes
+
+
+def is_another_camera(bundle: Bundle, sizes: Sequence[tuple[int, int]]) -> bool:
+    """Whether the frames' sizes show that the bundle's own pixel size cannot be assumed."""
     own = bundle.smear.frame_px
-    frames = (frame for _, frame in map(_read, paths) if not isinstance(frame, UnreadableImage))
-    first = next(frames, None) if own else None
-    return own is not None and first is not None and sorted(first.shape[:2]) != sorted(own)
+    others = sum(sorted(size) != sorted(own) for size in sizes) if own else 0
+    return others > _STRAY_SHARE * len(sizes)
+
+
+def read_fields(paths: Iterable[Path]) -> Generator[FieldFile, None, None]:
+    """Every field in the files, in order. Each page of a stack is one."""
+    with closing(read_ahead(paths)) as frames:
+        for path, frame in frames:
+            if isinstance(frame, SeveralFields):
+                yield from (FieldFile(path, *page) for page in enumerate(read_pages(path), 1))
+            else:
+                yield FieldFile(path, None, frame)
 
 
 def read_ahead(
     paths: Iterable[Path],
 ) -> Generator[tuple[Path, Frame | UnreadableImage], None, None]:
     """Each file's frame or error, in order, while the next few are decoded."""
-    waiting = iter(paths)
-    with ThreadPoolExecutor(_DECODERS) as pool:
-        decoding = deque(pool.submit(_read, path) for path in islice(waiting, _DECODERS))
-        while decoding:
-            ready = decoding.popleft().result()
-            decoding.extend(pool.submit(_read, path) for path in islice(waiting, 1))
-            yield ready
+    return map_ahead(_read, paths, _DECODERS)
 
 
 def screen_files(
-    screening: Screening, paths: Iterable[Path], *, every_field: bool = False
-) -> Iterator[tuple[Field, UnreadableImage | None]]:
-    """Add files until the slide needs no more, yielding each field once it is stored."""
-    with closing(read_ahead(paths)) as frames:
-        for path, frame in frames:
-            if isinstance(frame, UnreadableImage):
-                yield screening.add_refusal(Refusal.UNREADABLE, path.name), frame
+    screening: "Screening", paths: Iterable[Path], *, every_field: bool = False
+) -> Iterator[FieldFile]:
+    """Add fields until the slide needs no more, yielding each once it is stored."""
+    with closing(read_fields(paths)) as fields:
+        for field in fields:
+            source = field.path.name + field.page_note
+            if isinstance(field.frame, UnreadableImage):
+                screening.add_refusal(Refusal.UNREADABLE, source)
             else:
-                yield screening.add_frame(frame, path.name), None
+                screening.add_frame(field.frame, source)
+            yield field
             if screening.complete and not every_field:
                 return
 

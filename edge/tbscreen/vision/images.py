@@ -1,89 +1,99 @@
-"""Reading a field's picture from a file, whole or not at all."""
+"""Reading fields' pictures from a file, whole or not at all."""
 
-import ctypes
 import io
-import struct
-import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import cv2
 import numpy as np
-from PIL import Image, TiffImagePlugin, _imaging
+from PIL import Image
+from PIL.ImageFile import ImageFile
 
 from tbscreen.core.errors import TbscreenError
+from tbscreen.vision.decoding import MAX_PAGES, page_numbers, pixels_of
 from tbscreen.vision.detector import Frame
 
 MAX_PIXELS = 64_000_000
 MAX_FILE_BYTES = 400_000_000
-_JPEG_END = b"\xff\xd9"
-_PNG_BIT_DEPTH_AT = 24
-
-# A bad file is reported once, by UnreadableImage; the decoders would add lines of their own.
-cv2.setLogLevel(0)
-ctypes.CDLL(_imaging.__file__).TIFFSetErrorHandler(None)
-warnings.filterwarnings("ignore", module=r"PIL\.")
+_FORMATS = ("PNG", "JPEG", "TIFF")
 
 
 class UnreadableImage(TbscreenError):
     code = "image-unreadable"
 
 
+class SeveralFields(UnreadableImage):
+    """A TIFF stack, where one picture was wanted. `read_pages` reads it."""
+
+
 def read_frame(path: Path) -> Frame:
-    """The pixels as stored: grey or BGR, 8 or 16 bits. Of several pages, the first."""
+    """The pixels as stored: grey or BGR, 8 or 16 bits."""
+    if (count := len(page_sizes(path))) > 1:
+        raise SeveralFields(f"{path} holds {count} pictures. Save each as its own file.")
+    (frame,) = read_pages(path)
+    if isinstance(frame, UnreadableImage):
+        raise frame
+    return frame
+
+
+def read_pages(path: Path) -> Iterator[Frame | UnreadableImage]:
+    """Each picture in the file. A damaged page does not cost the others."""
+    try:
+        with _reading(path):
+            content = path.read_bytes()
+            image = Image.open(io.BytesIO(content), formats=_FORMATS)
+            numbers = page_numbers(image)
+    except UnreadableImage as error:
+        yield error
+        return
+    for number in numbers:
+        try:
+            yield _frame(path, image, content, number)
+        except UnreadableImage as error:
+            yield error
+
+
+def page_sizes(path: Path) -> list[tuple[int, int]]:
+    """The width and height of each picture in the file, from its headers alone."""
+    with _reading(path), Image.open(path, formats=_FORMATS) as image:
+        sizes = []
+        for number in page_numbers(image):
+            image.seek(number)
+            sizes.append(image.size)
+        return sizes
+
+
+def _frame(path: Path, image: ImageFile, content: bytes, number: int) -> Frame:
+    with _reading(path):
+        image.seek(number)
+        pixels = pixels_of(image, content, MAX_PIXELS)
+    if image.mode == "1" or pixels.dtype not in (np.uint8, np.uint16):
+        kind = "1-bit" if image.mode == "1" else pixels.dtype
+        raise UnreadableImage(f"{path} holds {kind} pixels. Save it with 8 or 16 bits, unsigned.")
+    return pixels if pixels.ndim == 2 else cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR, pixels)
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
     try:
         if not path.is_file():
             raise UnreadableImage(f"{path} is not a file. Check the spelling.")
         if path.stat().st_size > MAX_FILE_BYTES:
-            raise _too_large(path)
-        content = path.read_bytes()
-    except OSError as error:
-        raise UnreadableImage(
-            f"{path} cannot be read ({error.strerror}). Check the disk and its permissions."
-        ) from None
-    try:
-        frame = _decode(content, path)
+            raise Image.DecompressionBombError
+        yield
+    except (UnreadableImage, ImportError, MemoryError):
+        raise
     except Image.DecompressionBombError:
-        raise _too_large(path) from None
-    except (OSError, SyntaxError, ValueError, TypeError, EOFError, struct.error, cv2.error):
+        raise UnreadableImage(
+            f"{path} is over the limit of {MAX_PIXELS // 10**6} megapixels, {MAX_PAGES:,} pages or "
+            f"{MAX_FILE_BYTES // 10**6} MB. Save each field as its own picture."
+        ) from None
+    except Exception as error:  # the decoders' errors share no narrower base class
+        if isinstance(error, OSError) and error.strerror:
+            raise UnreadableImage(
+                f"{path} cannot be read ({error.strerror}). Check the disk and its permissions."
+            ) from None
         raise UnreadableImage(
             f"{path} is not a whole PNG, JPEG or TIFF picture. Copy or capture it again."
         ) from None
-    if frame.dtype not in (np.uint8, np.uint16):
-        raise UnreadableImage(f"{path} holds {frame.dtype} pixels. Save it with 8 or 16 bits.")
-    return frame
-
-
-def _decode(content: bytes, path: Path) -> Frame:
-    stream = io.BytesIO(content)
-    with Image.open(stream, formats=("PNG", "JPEG", "TIFF")) as image:
-        if image.width * image.height > MAX_PIXELS:
-            raise _too_large(path)
-        # Pillow would cut 16-bit colour to 8 bits, and OpenCV passes over damage in 8-bit files.
-        if isinstance(image, TiffImagePlugin.TiffImageFile):
-            if max(image.tag_v2.get(TiffImagePlugin.BITSPERSAMPLE, (1,))) > 8:
-                return _decode_with_opencv(content)
-        elif image.format == "PNG":
-            if content[_PNG_BIT_DEPTH_AT] == 16:
-                image.verify()
-                return _decode_with_opencv(content)
-        elif content.find(_JPEG_END, stream.tell()) < 0:
-            raise EOFError  # libjpeg would paint the rest of a half-written file
-        if image.mode in ("1", "L", "LA"):
-            return np.array(image.convert("L"))
-        rgb = image if image.mode == "RGB" else image.convert("RGB")
-        return cv2.cvtColor(np.asarray(rgb), cv2.COLOR_RGB2BGR)
-
-
-def _decode_with_opencv(content: bytes) -> Frame:
-    flags = cv2.IMREAD_ANYDEPTH | cv2.IMREAD_ANYCOLOR | cv2.IMREAD_IGNORE_ORIENTATION
-    frame: Frame | None = cv2.imdecode(np.frombuffer(content, np.uint8), flags)
-    if frame is None:
-        raise EOFError
-    return frame
-
-
-def _too_large(path: Path) -> UnreadableImage:
-    return UnreadableImage(
-        f"{path} is over the limit of {MAX_PIXELS // 10**6} megapixels or "
-        f"{MAX_FILE_BYTES // 10**6} MB. Save each field as its own picture."
-    )

@@ -28,7 +28,7 @@ def command(
     from tbscreen.cli.output import print_json, printable, warn, with_progress
     from tbscreen.core.folders import images_among
     from tbscreen.core.refusal import Refusal
-    from tbscreen.station.folders import pixel_size_for, read_ahead
+    from tbscreen.station.folders import field_sizes, pixel_size_for, read_fields
     from tbscreen.vision.detector import FieldAnalysis
     from tbscreen.vision.images import UnreadableImage
     from tbscreen.vision.loading import detector_for
@@ -39,27 +39,26 @@ def command(
         folder: pixel_size_for(folder, home, um_per_px) for folder in {p.parent for p in paths}
     }
     detector_at = cache(lambda size: detector_for(model, size))
-    unreadable = 0
-    for path, frame in with_progress(read_ahead(paths), "Fields", len(paths)):
-        if isinstance(frame, UnreadableImage):
-            warn(frame)
-            field, unreadable = FieldAnalysis(Refusal.UNREADABLE, focus=0), unreadable + 1
+    any_read, total = False, max(len(paths), len(field_sizes(paths)))
+    for file in with_progress(read_fields(paths), "Fields", total):
+        if isinstance(file.frame, UnreadableImage):
+            warn(file.frame)
+            field = FieldAnalysis(Refusal.UNREADABLE, focus=0)
         else:
-            field = detector_at(sizes[path.parent]).analyse(frame, min_score)
+            field = detector_at(sizes[file.path.parent]).analyse(file.frame, min_score)
+            any_read = True
         if options.wants_json():
-            print_json(_line(path, field))
-        elif field.usable:
-            found = f"{len(field.detections)} detections in {field.area_mm2:.3g} mm²"
-            print(f"{printable(path)}: {found}")
+            print_json({"file": str(file.path), "page": file.page, **_line(field)})
         else:
-            print(f"{printable(path)}: refused, {field.reason}")
-    if unreadable == len(paths):
+            found = f"{len(field.detections)} detections in {field.area_mm2:.3g} mm²"
+            said = found if field.usable else f"refused, {field.reason}"
+            print(f"{printable(file.path)}{file.page_note}: {said}")
+    if not any_read:
         raise SystemExit(1)
 
 
-def _line(path: Path, field: "FieldAnalysis") -> dict[str, Any]:
+def _line(field: "FieldAnalysis") -> dict[str, Any]:
     return {
-        "file": str(path),
         "usable": field.usable,
         "reason": field.reason,
         "focus": float(field.focus),

@@ -28,26 +28,34 @@ def command(
     """
     from tbscreen.cli.output import print_json, warn, with_progress
     from tbscreen.cli.slides import print_slide, slide_line
+    from tbscreen.core.durable import write_durably
     from tbscreen.core.folders import images_in
     from tbscreen.core.refusal import Refusal
-    from tbscreen.station.folders import is_another_camera, pixel_size_for, screen_files
+    from tbscreen.station.folders import (
+        field_sizes,
+        is_another_camera,
+        pixel_size_for,
+        screen_files,
+    )
     from tbscreen.station.screening import Screening
     from tbscreen.station.space import require_room
+    from tbscreen.vision.images import UnreadableImage
     from tbscreen.vision.loading import detector_for
 
     home, paths = options.chosen_home(), images_in(folder)
     um_per_px = pixel_size_for(folder, home, um_per_px)
     detector = detector_for(home.open_bundle(bundle), um_per_px)
-    guessed = um_per_px is None and is_another_camera(detector.bundle, paths)
+    sizes = field_sizes(paths)
+    guessed = um_per_px is None and is_another_camera(detector.bundle, sizes)
     with home.open_store() as store:
         require_room(home)
         screening = Screening.start(
             store, detector, specimen, camera="files", pixel_size_guessed=guessed
         )
         fields = screen_files(screening, paths, every_field=every_field)
-        for _, error in with_progress(fields, specimen, len(paths)):
-            if error:
-                warn(error)
+        for field in with_progress(fields, specimen, max(len(paths), len(sizes))):
+            if isinstance(field.frame, UnreadableImage):
+                warn(field.frame)
             require_room(home)
         scan = screening.finish()
         if options.wants_json():
@@ -57,6 +65,6 @@ def command(
         if picture:
             from tbscreen.station.result_picture import result_picture
 
-            picture.write_bytes(result_picture(store, scan))
-    if scan.result.refused.get(Refusal.UNREADABLE) == len(paths):
+            write_durably(picture, result_picture(store, scan), mode=0o644)
+    if scan.result.refused.get(Refusal.UNREADABLE) == screening.frames:
         raise SystemExit(1)
