@@ -1,13 +1,15 @@
 """Drawn films, DICOM files made from them, and a bundle whose gate lets drawings through."""
 
 import io
-from functools import cache
+from functools import cache, partial
 
+import imagecodecs
 import msgspec
 import numpy as np
 from nacl.signing import SigningKey
 from PIL import Image
 from pydicom import Dataset, FileMetaDataset, uid
+from pydicom.encaps import encapsulate
 
 from tbscreen.bundle.archive import pack_bundle, unpack_bundle
 from tbscreen.bundle.trust import open_bundle
@@ -28,7 +30,8 @@ def drawn_chest(seed=0, side=256, shadow=False):
     if shadow:
         mottle = np.kron(generator.uniform(40, 130, (side // 4, side // 4)), np.ones((4, 4)))
         picture += mottle * lungs * blob(x, 0.31, 0.32, 0.09, 0.1, 5)
-    return (picture + generator.normal(0, 2, picture.shape)).clip(0, 255).astype(np.uint8)
+    grain = generator.normal(0, side / 80, picture.shape)  # or the film would count as blurred
+    return (picture + grain).clip(0, 255).astype(np.uint8)
 
 
 def encoded(picture, kind="PNG", **options):
@@ -37,14 +40,30 @@ def encoded(picture, kind="PNG", **options):
     return content.getvalue()
 
 
-def dicom(pixels, interpretation="MONOCHROME2", bits=12, syntax=None, **tags):
+_ENCODERS = {
+    uid.JPEGBaseline8Bit: partial(imagecodecs.jpeg8_encode, level=100),
+    uid.JPEGExtended12Bit: partial(imagecodecs.jpeg8_encode, level=100, bitspersample=12),
+    uid.JPEGLosslessSV1: partial(imagecodecs.jpeg8_encode, lossless=True, bitspersample=12),
+    uid.JPEGLossless: partial(imagecodecs.jpeg8_encode, lossless=True, bitspersample=16),
+    uid.JPEGLSLossless: imagecodecs.jpegls_encode,
+    uid.JPEG2000Lossless: partial(imagecodecs.jpeg2k_encode, codecformat="j2k", reversible=True),
+}
+
+
+def dicom(pixels, interpretation="MONOCHROME2", bits=12, syntax=None, spoil=bytes, **tags):
+    """`spoil` may change the compressed frame."""
     dataset = Dataset()
     dataset.file_meta = FileMetaDataset()
     dataset.SOPClassUID = uid.ComputedRadiographyImageStorage
     dataset.set_pixel_data(pixels, interpretation, bits)
     dataset.update({"Modality": "CR", **tags})
-    if syntax:
+    if syntax == uid.RLELossless:
         dataset.compress(syntax)
+    elif syntax:
+        dataset.file_meta.TransferSyntaxUID = syntax
+    if syntax in _ENCODERS:
+        frame = _ENCODERS[syntax](pixels.view(f"u{pixels.itemsize}"))
+        dataset.PixelData = encapsulate([spoil(frame)], fragments_per_frame=2)
     content = io.BytesIO()
     dataset.save_as(content, enforce_file_format=True)
     return content.getvalue()

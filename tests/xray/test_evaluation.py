@@ -17,8 +17,9 @@ def folder(tmp_path_factory):
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(encoded(drawn_chest(seed, shadow=seed % 2)))
     (folder / "films" / "TB" / "blank.png").write_bytes(encoded(drawn_chest() * 0))
-    bundle, _ = lenient_bundle(0)
-    write_bundle(folder / "lenient.zip", bundle.manifest, bundle.files)
+    for name, threshold in (("lenient", 0), ("strict", 100)):
+        bundle, _ = lenient_bundle(threshold)
+        write_bundle(folder / f"{name}.zip", bundle.manifest, bundle.files)
     return folder
 
 
@@ -53,7 +54,7 @@ def test_a_sites_threshold_is_installed_and_used_by_the_station(folder, tmp_path
         "threshold",
         folder / "films",
         "--bundle",
-        folder / "lenient.zip",
+        folder / "strict.zip",
         *aim,
         "--out",
         out,
@@ -62,6 +63,13 @@ def test_a_sites_threshold_is_installed_and_used_by_the_station(folder, tmp_path
     assert run(station, "bundle", "install", out, *data).exit_code == 0
     lines = json_lines(station, "xray", folder / "films", *data)
     assert [line["refer"] for line in lines] == [False] * 4 + [True] * 4 + [None]
+
+
+@pytest.mark.parametrize("aim", [("--sensitivity", 0.95), ("--budget", 0.5)])
+def test_a_handful_of_films_cannot_raise_the_threshold(folder, tmp_path, aim):
+    choice = ("--bundle", folder / "lenient.zip", "--out", tmp_path / "site.zip")
+    assert "Add films" in refusal(main, "xray", "threshold", folder / "films", *aim, *choice)
+    assert not (tmp_path / "site.zip").exists()
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 import io
 
+import imagecodecs
 import numpy as np
 import pydicom
 import pytest
@@ -7,12 +8,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 from pydicom import Dataset, uid
+from pydicom.data import get_testdata_file
 
 from tbscreen.core.errors import BadInput
+from tbscreen.xray.dicom import caption, stored_pixels
 from tbscreen.xray.finding import films_among
 from tbscreen.xray.intake import decode_film
 from tbscreen.xray.refusal import FilmRefusal, FilmRefused
 from tests.xray.films import dicom, drawn_chest, encoded, twelve_bit
+
+# pytest resets the filter with which the reader silences pydicom.
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
 CHEST = drawn_chest()
 LEVELS = twelve_bit(CHEST)
@@ -24,16 +30,18 @@ def reason(content):
     return refusal.value.reason
 
 
-def turned_by_exif():
+def turned_by_exif(kind, **options):
     exif = Image.Exif()
     exif[0x0112] = 6
-    return encoded(np.rot90(CHEST).copy(), exif=exif)
+    return encoded(np.rot90(CHEST).copy(), kind, exif=exif, **options)
 
 
-def rising_table():
+def rising_table(bits=12):
     table = Dataset()
-    table.LUTDescriptor = [4096, 0, 12]
-    table.add_new("LUTData", "US", [round((value / 4095) ** 0.5 * 4095) for value in range(4096)])
+    table.LUTDescriptor = [4096, 0, bits]
+    table.add_new(
+        "LUTData", "US", [round((value / 4095) ** 0.5 * (2**bits - 1)) for value in range(4096)]
+    )
     return [table]
 
 
@@ -43,7 +51,29 @@ SAME_FILM = {
     "RGBA": lambda: encoded(np.dstack([CHEST] * 3 + [np.full_like(CHEST, 255)])),
     "blue tint": lambda: encoded((CHEST[..., None] * [0.7, 0.85, 1]).astype(np.uint8)),
     "on a white page": lambda: encoded(np.pad(CHEST, ((90, 40), (200, 10)), constant_values=255)),
-    "turned by EXIF": turned_by_exif,
+    "PNG turned by EXIF": lambda: turned_by_exif("PNG"),
+    "JPEG turned by EXIF": lambda: turned_by_exif("JPEG", quality=100),
+    "TIFF turned by its tag": lambda: turned_by_exif("TIFF"),
+    "12 bits in a colour PNG": lambda: imagecodecs.png_encode(np.dstack([LEVELS] * 3)),
+    "float TIFF": lambda: encoded((CHEST / 255).astype(np.float32), "TIFF"),
+    "padded far below its levels": lambda: dicom(
+        np.pad(CHEST.astype(np.int16) * 4, 20, constant_values=-32768), bits=16
+    ),
+    "baseline JPEG": lambda: dicom(CHEST, bits=8, syntax=uid.JPEGBaseline8Bit),
+    "12-bit JPEG": lambda: dicom(LEVELS, syntax=uid.JPEGExtended12Bit),
+    "lossless JPEG": lambda: dicom(LEVELS, syntax=uid.JPEGLosslessSV1),
+    "signed lossless JPEG": lambda: dicom(LEVELS.astype(np.int16) - 2048, syntax=uid.JPEGLossless),
+    "JPEG-LS": lambda: dicom(LEVELS, syntax=uid.JPEGLSLossless),
+    "RLE": lambda: dicom(LEVELS, syntax=uid.RLELossless),
+    "deflated": lambda: dicom(LEVELS, syntax=uid.DeflatedExplicitVRLittleEndian),
+    "empty window": lambda: dicom(LEVELS, WindowCenter=0, WindowWidth=0),
+    "empty rescale": lambda: dicom(LEVELS, RescaleSlope=None, RescaleIntercept=None),
+    "falling rescale and a window": lambda: dicom(
+        4095 - LEVELS, RescaleSlope=-1, RescaleIntercept=4095, WindowCenter=2048, WindowWidth=4096
+    ),
+    "8-bit VOI table": lambda: dicom(
+        np.rint((LEVELS / 4095) ** 2 * 4095).astype(np.uint16), VOILUTSequence=rising_table(8)
+    ),
     "MONOCHROME2": lambda: dicom(LEVELS),
     "MONOCHROME1": lambda: dicom(4095 - LEVELS, "MONOCHROME1", PresentationLUTShape="INVERSE"),
     "signed": lambda: dicom(LEVELS.astype(np.int16) - 2048),
@@ -98,7 +128,41 @@ def test_what_is_plainly_no_film_is_refused_by_name():
     assert reason(encoded(np.zeros((7000, 7000), bool))) is FilmRefusal.TOO_LARGE
     assert reason(dicom(LEVELS, Modality="CT")) is FilmRefusal.CT
     assert reason(dicom(LEVELS, ViewPosition="LL")) is FilmRefusal.LATERAL
-    assert reason(dicom(np.stack([LEVELS] * 2))) is FilmRefusal.NOT_XRAY
+    assert reason(dicom(np.stack([LEVELS] * 2))) is FilmRefusal.SEVERAL
+    stack = encoded(CHEST, "TIFF", save_all=True, append_images=[Image.fromarray(CHEST)])
+    assert reason(stack) is FilmRefusal.SEVERAL
+
+
+@pytest.mark.parametrize("syntax", [uid.JPEGBaseline8Bit, uid.JPEGLosslessSV1, uid.JPEGLSLossless])
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        lambda frame: frame[:-9000],
+        lambda frame: frame[:-9000] + b"\xff\xd9",
+        lambda frame: frame[:9000] + bytes(2000) + frame[11_000:],
+    ],
+    ids=["cut", "cut and closed", "with a hole"],
+)
+def test_damage_inside_a_whole_dicom_file_is_refused(syntax, spoil):
+    pixels, bits = (CHEST, 8) if syntax == uid.JPEGBaseline8Bit else (LEVELS, 12)
+    assert reason(dicom(pixels, bits=bits, syntax=syntax, spoil=spoil)) is FilmRefusal.UNREADABLE
+
+
+@pytest.mark.parametrize(
+    ("compressed", "plain"),
+    [
+        ("MR_small_RLE", "MR_small"),
+        ("MR_small_jp2klossless", "MR_small"),
+        ("MR_small_jpeg_ls_lossless", "MR_small"),
+        ("SC_rgb_rle", "SC_rgb_jpeg_gdcm"),
+    ],
+)
+def test_other_programs_compressed_files_give_their_pixels(compressed, plain):
+    ours, other = (
+        pydicom.dcmread(get_testdata_file(f"{name}.dcm", download=False))
+        for name in (compressed, plain)
+    )
+    assert np.array_equal(stored_pixels(ours), stored_pixels(other))
 
 
 def test_a_compression_without_a_decoder_is_named():
@@ -122,6 +186,13 @@ def test_a_compression_without_a_decoder_is_named():
 )
 def test_the_age_comes_from_the_header(tags, years):
     assert decode_film(dicom(LEVELS, **tags)).age_years == years
+
+
+def test_the_caption_names_the_patient_in_a_large_file_and_is_empty_for_any_other(tmp_path):
+    large = dicom(np.tile(LEVELS, (4, 4)), PatientName="Zoe^Made-up", PatientID="7")
+    for content, expected in ((large, "ZOE MADE-UP · 7"), (encoded(CHEST), ""), (b"", "")):
+        (tmp_path / "film").write_bytes(content)
+        assert caption(tmp_path / "film") == expected
 
 
 def test_films_are_found_on_dicom_media_and_litter_is_not(tmp_path):

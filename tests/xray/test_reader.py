@@ -4,15 +4,16 @@ import sys
 import numpy as np
 import pydicom
 import pytest
-from PIL import Image
+from PIL import Image, ImageFilter
 
 from tbscreen.bundle.archive import BundleError
 from tbscreen.bundle.models import SelfTestFailed
 from tbscreen.bundle.trust import BUILTIN_FOLDER, open_bundle
 from tbscreen.cli.main import main
+from tbscreen.xray.heat_map import as_jpeg, heat_picture
 from tbscreen.xray.intake import Film, decode_film, open_film
 from tbscreen.xray.reader import TRIAGE_FILE, XrayReader
-from tbscreen.xray.refusal import FilmRefusal
+from tbscreen.xray.refusal import FilmRefusal, FilmRefused
 from tests.support import json_lines, public_data, refusal
 from tests.xray.films import dicom, drawn_chest, encoded, lenient_bundle, twelve_bit
 
@@ -53,6 +54,41 @@ def test_a_child_gets_no_score_whichever_source_gives_the_age(lenient, register,
     )
     assert (triage.reason, triage.score, triage.refer) == (FilmRefusal.TOO_YOUNG, None, None)
     assert lenient.assess(Film(drawn_chest()), 15).usable
+
+
+def with_band(picture):
+    picture[70:85] = 0
+    return picture
+
+
+@pytest.mark.parametrize(
+    ("spoil", "reason"),
+    [
+        (lambda picture: picture.clip(150, 255), FilmRefusal.NO_DETAIL),
+        (lambda picture: picture.clip(0, 95), FilmRefusal.NO_DETAIL),
+        (
+            lambda picture: np.asarray(Image.fromarray(picture).filter(ImageFilter.BoxBlur(8))),
+            FilmRefusal.NO_DETAIL,
+        ),
+        (with_band, FilmRefusal.UNREADABLE),
+        (lambda picture: picture[::4, ::4].copy(), FilmRefusal.TOO_SMALL),
+        (lambda picture: np.hstack([drawn_chest(), picture]), FilmRefusal.SEVERAL),
+    ],
+    ids=["burnt out", "white", "blurred", "part unwritten", "tiny on a page", "two on a page"],
+)
+def test_a_film_that_could_hide_its_shadow_gets_no_score(lenient, spoil, reason):
+    assert lenient.assess(Film(spoil(drawn_chest(shadow=True)))).reason is reason
+
+
+def test_a_wide_picture_of_one_real_film_is_scored(reader, frontals):
+    wide = [np.pad(film.picture, ((0, 0), (len(film.picture) // 4,) * 2)) for film in frontals]
+    assert np.mean([reader.assess(Film(picture)).usable for picture in wide]) >= 0.9
+
+
+def test_a_heat_map_left_among_the_films_is_not_scored(lenient):
+    content = as_jpeg(heat_picture(lenient.assess(Film(drawn_chest()))))
+    with pytest.raises(FilmRefused, match="not a chest X-ray"):
+        decode_film(content)
 
 
 def test_a_model_that_misses_its_reference_scores_does_not_load(reader):

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 
 from tbscreen.cli.main import main
@@ -96,6 +98,21 @@ def test_a_childs_film_waits_for_a_person_and_is_never_cleared_by_default(store,
     assert films.count_waiting(store) == 1
     with pytest.raises(Refused, match="reason"):
         release_film(store, people[0], result.film, refer=False, version=1)
+
+
+def test_a_film_is_scored_once_a_wrong_birth_year_is_corrected(store, says, patient):
+    refused = file_film(store, says[True], FILM, replace(patient, birth_year=clock.now().year - 2))
+    file_film(store, says[True], FILM, patient)
+    assert (refused.refer, film_case(store, refused.film).result.refer) == (None, True)
+
+
+def test_a_typed_reason_carries_no_name(store, says, people):
+    patient = keep_patient(store, Patient("o", "Amina Okello", sex="female"))
+    result = file_film(store, says[True], FILM, patient)
+    release = release_film(
+        store, people[0], result.film, refer=True, version=1, reason="okello ill"
+    )
+    assert (release.reason, result.sex) == ("*** ill", "female")
 
 
 def test_one_picture_is_in_one_patients_record(store, says, patient):

@@ -12,6 +12,7 @@ from safetensors.torch import save_file
 
 from tbscreen.bundle.trust import read_bundle
 from tbscreen.core.errors import BadInput
+from tbscreen.xray import gate
 from tbscreen.xray.framing import network_view, standardised
 from tbscreen.xray.lite import LiteModel
 from tbscreen.xray.reader import XrayReader
@@ -21,7 +22,7 @@ from tbscreen_export.xray.catalogue import Entry
 from tbscreen_export.xray.curation import assign_folds
 from tbscreen_export.xray.tflite import int8_model
 from tbscreen_export.xray.thorax import find_lungs
-from tests.support import json_lines, public_data, refusal
+from tests.support import json_lines, public_data, refusal, run
 from tests.xray.films import drawn_chest, encoded
 
 SCHEDULE = recipes.Schedule("tiny", 1, 1e-3, batch=4)
@@ -122,6 +123,13 @@ def test_a_users_folders_become_a_bundle_that_the_station_runs(weights, monkeypa
         weights,
     ]
     command += [] if as_published else ["--new-gate"]
+    monkeypatch.setattr(gate, "check_detail", lambda *_: None)  # this gate cannot find lungs
+    (weights / "site.work").mkdir()
+    (weights / "site.work" / "order.sha256").write_text("of a run that never began")
+    monkeypatch.setattr(pipeline, "CHANCE_AUC", 1)
+    assert "could be chance" in run(main, *command).stderr
+    assert not out.exists()
+    monkeypatch.setattr(pipeline, "CHANCE_AUC", -1)
     (first,) = json_lines(main, *command)
     bundle = read_bundle(out)
     assert XrayReader(bundle).read(weights / "pool" / "2.png").usable
@@ -146,6 +154,7 @@ def test_a_preset_runs_from_published_weights(tmp_path, preset):
     recipe = recipes.RECIPES[preset]
     small = {name: replace(getattr(recipe, name), batch=8) for name in ("first", "second")}
     with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(pipeline, "CHANCE_AUC", -1)
         patch.setitem(recipes.RECIPES, preset, replace(recipe, folds=2, **small))
         json_lines(
             main,

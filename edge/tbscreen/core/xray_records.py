@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
+from tbscreen.core.clinic_records import Sex
+
 
 @dataclass(frozen=True, slots=True)
 class XrayResult:
@@ -20,6 +22,7 @@ class XrayResult:
     refusal: str = ""
     age_years: int | None = None
     operator: str = ""
+    sex: Sex = "unknown"
 
 
 @dataclass(frozen=True, slots=True)

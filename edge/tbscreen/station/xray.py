@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from tbscreen.core.xray_records import XrayReading, XrayRelease, XrayResult
+from tbscreen.station.anonymity import without_names
 from tbscreen.station.entry import Refused, tidy
 from tbscreen.station.users import User
 from tbscreen.store import films
@@ -88,9 +89,10 @@ def release_film(
     store: Store, user: User, film: str, *, refer: bool, version: int, reason: str = ""
 ) -> XrayRelease:
     """Sign the result as `version`. A repeat changes nothing."""
-    release = XrayRelease(film, version, refer, user.name, tidy(reason))
     with store.transaction():
         case = film_case(store, film)
+        reason = without_names(store, tidy(reason), case.result.patient)
+        release = XrayRelease(film, version, refer, user.name, reason)
         if release == case.released:
             return release
         if version != case.next_version:

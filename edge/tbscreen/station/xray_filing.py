@@ -47,6 +47,7 @@ def file_film(
         refusal=triage.reason or "",
         age_years=film.age_years if age_years is None else age_years,
         operator=operator,
+        sex=patient.sex,
     )
     plain = as_jpeg(plain_picture(film.picture))
     heat = as_jpeg(heat_picture(triage), quality=60) if triage.usable else None
@@ -55,9 +56,11 @@ def file_film(
     waiting = blind or triage.reason in (None, FilmRefusal.TOO_YOUNG)
     with store.transaction():
         if earlier := already_filed(store, film):
-            if earlier.result.patient == patient.code:
+            is_own = earlier.result.patient == patient.code
+            # A corrected birth year can give a film its score, or take it away.
+            if is_own and earlier.result.refusal == result.refusal:
                 return earlier.result
-            if not move:
+            if not (is_own or move):
                 raise Refused(
                     "This film is in the record of %(name)s. Check whose it is.",
                     name=known_patient(store, earlier.result.patient).name or "?",

@@ -6,6 +6,7 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from tbscreen.xray.framing import Grey
+from tbscreen.xray.intake import HEAT_MAP_MARK
 from tbscreen.xray.reader import Triage
 
 SCREEN_PX = 1024
@@ -34,6 +35,7 @@ def heat_picture(triage: Triage) -> Image.Image:
     overlay = Image.fromarray(layers.astype(np.uint8))
     overlay = overlay.resize((right - left, bottom - top), Image.Resampling.BILINEAR)
     image.paste(overlay, (left, top), overlay)
+    image.info["comment"] = HEAT_MAP_MARK
     return image
 
 

@@ -1,7 +1,7 @@
-"""From a DICOM, PNG or JPEG file to grey pixels. Nothing that names the patient is kept."""
+"""From a DICOM or picture file to grey pixels. Nothing that names the patient is kept."""
 
 import io
-import warnings
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -9,7 +9,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL.ExifTags import Base as Tag
 
+from tbscreen.core.ahead import map_ahead
+from tbscreen.vision.decoding import page_numbers, pixels_of
 from tbscreen.xray.framing import Grey
 from tbscreen.xray.refusal import FilmRefusal, FilmRefused
 
@@ -17,8 +20,11 @@ MAX_FILE_BYTES = 128 * 2**20
 MAX_PIXELS = 40_000_000  # the largest detectors have about 25 million
 MIN_SIDE_PX = 128
 WORKING_PX = 768  # larger films are reduced by a whole factor, to no less than this
+HEAT_MAP_MARK = b"tbscreen heat map"  # so that one left among the films is not scored
 _FORMATS = ("PNG", "JPEG", "TIFF", "BMP")
+_DECODERS = 2  # each takes up to 90 MB for an ordinary film
 _MIN_LEVELS = 8  # between the darkest and brightest hundredth
+_FLOAT_LEVELS = 4095
 _MAX_COLOUR = 12.0  # grey levels that a tint cannot explain
 
 
@@ -29,10 +35,21 @@ class Film:
 
 
 def open_film(path: Path) -> Film:
-    return decode_film(film_bytes(path))
+    return decode_film(_content_of(path))
 
 
-def film_bytes(path: Path) -> bytes:
+def film_or_refusal(path: Path) -> Film | FilmRefusal:
+    try:
+        return open_film(path)
+    except FilmRefused as refusal:
+        return refusal.reason
+
+
+def open_films(paths: Iterable[Path]) -> Iterator[Film | FilmRefusal]:
+    return map_ahead(film_or_refusal, paths, _DECODERS)
+
+
+def _content_of(path: Path) -> bytes:
     try:
         if not path.is_file():
             raise FilmRefused(FilmRefusal.UNREADABLE)
@@ -46,15 +63,14 @@ def film_bytes(path: Path) -> bytes:
 def decode_film(content: bytes) -> Film:
     """Raises FilmRefused for a file that is damaged, or plainly no chest film."""
     try:
-        with warnings.catch_warnings(action="ignore"):
-            levels, age_years = _decode(content)
-    except (FilmRefused, ModuleNotFoundError):
+        levels, age_years = _decode(content)
+    except (FilmRefused, ImportError, MemoryError):
         raise
     except Image.DecompressionBombError:
         raise FilmRefused(FilmRefusal.TOO_LARGE) from None
     except Exception as error:  # the decoders' errors share no narrower base class
         raise FilmRefused(FilmRefusal.UNREADABLE) from error
-    return Film(_stretched(_without_borders(levels)), age_years)
+    return Film(_stretched(_without_borders(_without_extremes(levels))), age_years)
 
 
 def _decode(content: bytes) -> tuple[NDArray[np.float32], int | None]:
@@ -66,20 +82,35 @@ def _decode(content: bytes) -> tuple[NDArray[np.float32], int | None]:
             pass
     from tbscreen.xray import dicom
 
-    dataset = dicom.read_header(content)
+    dataset = dicom.read_header(content, MAX_FILE_BYTES)
     _check_size(dataset.Columns, dataset.Rows)
     stored = dicom.stored_pixels(dataset)
-    if stored.ndim == 3:
-        return _grey_levels(Image.fromarray(stored)), dicom.age_years(dataset)
-    return _reduced(dicom.as_displayed(stored, dataset)), dicom.age_years(dataset)
+    shown = _grey(stored) if stored.ndim == 3 else dicom.as_displayed(stored, dataset)
+    return _reduced(shown), dicom.age_years(dataset)
 
 
 def _decode_picture(content: bytes) -> NDArray[np.float32]:
     image = Image.open(io.BytesIO(content), formats=_FORMATS)
+    if image.info.get("comment") == HEAT_MAP_MARK:
+        raise FilmRefused(FilmRefusal.NOT_XRAY)
+    if len(page_numbers(image)) > 1:
+        raise FilmRefused(FilmRefusal.SEVERAL)
     _check_size(*image.size)
-    image.draft(None, (WORKING_PX, WORKING_PX))
+    pixels = pixels_of(image, content, MAX_PIXELS, WORKING_PX)
+    levels = _reduced(_grey(pixels) if pixels.ndim == 3 else pixels)
+    if pixels.dtype.kind == "f":
+        if not np.isfinite(levels).all():
+            raise FilmRefused(FilmRefusal.UNREADABLE)
+        levels *= _FLOAT_LEVELS / (np.ptp(levels) or 1)
+    # PNG's own getexif would decode the picture again.
+    return _upright(levels, Image.Image.getexif(image).get(Tag.Orientation, 1))
+
+
+def _upright(levels: NDArray[np.float32], orientation: int) -> NDArray[np.float32]:
+    image = Image.fromarray(levels)
+    image.getexif()[Tag.Orientation] = orientation
     ImageOps.exif_transpose(image, in_place=True)
-    return _grey_levels(image)
+    return np.asarray(image)
 
 
 def _check_size(width: int, height: int) -> None:
@@ -89,17 +120,18 @@ def _check_size(width: int, height: int) -> None:
         raise FilmRefused(FilmRefusal.TOO_SMALL)
 
 
-def _grey_levels(image: Image.Image) -> NDArray[np.float32]:
-    if Image.getmodebase(image.mode) != "L":
-        image = image.convert("RGB")
-        if _colourfulness(image) > _MAX_COLOUR:
-            raise FilmRefused(FilmRefusal.NOT_XRAY)
-    return _reduced(np.asarray(image if image.mode[0] in "IF" else image.convert("L")))
+def _grey(rgb: NDArray[Any]) -> NDArray[Any]:
+    step = min(rgb.shape[:2]) // 64
+    colours = rgb[::step, ::step].reshape(-1, 3).astype(float)
+    if rgb.dtype != np.uint8:
+        colours *= 255 / (colours.max() or 1)
+    if _colourfulness(colours) > _MAX_COLOUR:
+        raise FilmRefused(FilmRefusal.NOT_XRAY)
+    return np.asarray(Image.fromarray(rgb).convert("L")) if rgb.dtype == np.uint8 else rgb[..., 1]
 
 
-def _colourfulness(image: Image.Image) -> float:
+def _colourfulness(colours: NDArray[np.float64]) -> float:
     """A scanned or photographed film is often blue, but its hue follows its brightness."""
-    colours = np.asarray(image.resize((64, 64), Image.Resampling.NEAREST), float).reshape(-1, 3)
     powers = np.vander(colours.mean(axis=1) / 255, 3)
     unexplained = colours - powers @ np.linalg.lstsq(powers, colours, rcond=None)[0]
     return float(np.abs(unexplained).max(axis=1).mean())
@@ -117,6 +149,16 @@ def _range(levels: NDArray[np.float32], tail: float) -> tuple[float, float]:
     sample = np.sort(levels[::step, ::step], axis=None)
     skipped = int(tail * sample.size)
     return float(sample[skipped]), float(sample[-1 - skipped])
+
+
+def _without_extremes(levels: NDArray[np.float32]) -> NDArray[np.float32]:
+    """Padding or lettering at the end of a 16-bit scale would leave the chest a few grey levels."""
+    height, width = levels.shape
+    dark, bright = _range(levels[height // 4 : -height // 4, width // 4 : -width // 4], 0.01)
+    span = bright - dark
+    if span >= 64 and np.ptp(levels) > 8 * span:
+        return levels.clip(dark - span / 2, bright + span / 2)
+    return levels
 
 
 def _without_borders(levels: NDArray[np.float32]) -> NDArray[np.float32]:

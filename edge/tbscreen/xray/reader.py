@@ -12,7 +12,7 @@ from tbscreen.bundle.archive import Bundle, BundleError
 from tbscreen.bundle.models import SelfTestFailed, replay_reference
 from tbscreen.xray.framing import WHOLE, Box, Grey, network_view, square, with_margin
 from tbscreen.xray.gate import Gate, check_age
-from tbscreen.xray.intake import Film, open_film
+from tbscreen.xray.intake import Film, film_or_refusal
 from tbscreen.xray.lite import LiteModel
 from tbscreen.xray.refusal import FilmRefusal, FilmRefused
 
@@ -58,16 +58,14 @@ class XrayReader:
         self._triage = _checked(bundle, TRIAGE_FILE, threads)
 
     def read(self, path: Path, age_years: float | None = None) -> Triage:
-        try:
-            film = open_film(path)
-        except FilmRefused as refusal:
-            return Triage(refusal.reason)
-        return self.assess(film, age_years)
+        return self.assess(film_or_refusal(path), age_years)
 
-    def assess(self, film: Film, age_years: float | None = None) -> Triage:
+    def assess(self, film: Film | FilmRefusal, age_years: float | None = None) -> Triage:
+        if isinstance(film, FilmRefusal):
+            return Triage(film)
         squared = square(film.picture)
         try:
-            lungs = self.gate.lungs_in(squared)
+            lungs = self.gate.lungs_in(squared, film.picture.shape)
             check_age(age_years, film.age_years)
         except FilmRefused as refusal:
             return Triage(refusal.reason, picture=film.picture)

@@ -43,7 +43,10 @@ def command() -> None:
     help="The pool's file, and perhaps patient_id, findings and age.",
 )
 @click.option(
-    "--preset", type=click.Choice(["best", "quick", "paper"]), default="best", help="The recipe."
+    "--preset",
+    type=click.Choice(["best", "quick", "paper"], case_sensitive=False),
+    default="best",
+    help="The recipe.",
 )
 @click.option("--epochs", type=click.IntRange(1), help="For every network. Default: the preset's.")
 @click.option(
@@ -81,7 +84,7 @@ def train(
     import logging
 
     from tbscreen.bundle.manifest import MODEL_CARD
-    from tbscreen.cli.output import print_json
+    from tbscreen.cli.output import print_json, warn
     from tbscreen_export.xray import pipeline
     from tbscreen_export.xray.catalogue import labelled_films, pool_films
     from tbscreen_export.xray.loop import Workshop
@@ -99,6 +102,7 @@ def train(
         print_json({"file": str(out), "sha256": bundle.sha256, **bundle.manifest.model})
     else:
         print(bundle.file(MODEL_CARD).decode())
+    warn(f"Wrote {out}.")
 
 
 @command.command()
@@ -124,7 +128,7 @@ def evaluate(
     )
     _show(found | ({"roc": evaluation.roc_points(scored)} if options.wants_json() else {}))
     if roc:
-        roc.write_bytes(evaluation.roc_picture(scored, [reader.bundle.name]))
+        evaluation.draw_roc(scored, [reader.bundle.name], roc)
 
 
 @command.command()
@@ -147,7 +151,7 @@ def compare(
     readers, scored = _score(labelled_films(labels, sites), first, second)
     _show(evaluation.comparison(scored))
     if roc:
-        roc.write_bytes(evaluation.roc_picture(scored, [reader.bundle.name for reader in readers]))
+        evaluation.draw_roc(scored, [reader.bundle.name for reader in readers], roc)
 
 
 @command.command()
@@ -178,27 +182,33 @@ def threshold(
 
     Example: tbscreen-export xray threshold clinic.csv --sensitivity 0.95 --out clinic.zip
     """
+    from tbscreen.cli.output import warn
     from tbscreen_export.xray import evaluation
     from tbscreen_export.xray.catalogue import labelled_films, pool_films
 
     if (sensitivity is None) == (budget is None) or (unlabelled and budget is None):
         raise click.UsageError("Give either --budget, or --sensitivity with labelled films.")
+    if unlabelled and sites:
+        raise click.UsageError("--site picks rows of a table, so it cannot go with --unlabelled.")
     entries = pool_films(labels, None) if unlabelled else labelled_films(labels, sites)
     (reader,), scored = _score(entries, bundle)
     found = evaluation.site_threshold(scored, sensitivity, budget)
-    if out:
-        evaluation.write_with_threshold(reader.bundle, found, out)
     _show(found)
+    if out:
+        before, after = reader.settings.threshold, found["threshold"]
+        if after > before:
+            evaluation.require_enough_to_raise(scored, for_budget=budget is not None)
+        evaluation.write_with_threshold(reader.bundle, found, out)
+        warn(f"Wrote {out}. The threshold was {before} and is {after}.")
 
 
 def _score(entries: list["Entry"], *bundles: str) -> tuple[list["XrayReader"], "Scored"]:
-    from tbscreen.cli.output import with_progress
     from tbscreen.xray.reader import XrayReader
     from tbscreen_export.signing import open_own_bundle
     from tbscreen_export.xray.evaluation import score_films
 
     readers = [XrayReader(open_own_bundle(bundle)) for bundle in bundles]
-    return readers, score_films(readers, with_progress(entries, "Films", len(entries)))
+    return readers, score_films(readers, entries)
 
 
 def _show(found: dict[str, Any]) -> None:

@@ -86,7 +86,7 @@ def _entries(rows: list[Row], folder: Path, *, labelled: bool) -> Iterator[Entry
         names = row.cells.get("findings", "").casefold().replace("_", " ").split("|")
         yield Entry(
             path,
-            row.cells.get("patient_id") or str(path),
+            row.cells.get("patient_id", "").casefold() or str(path),
             row.choice("tb", _LABELS) if labelled else None,
             frozenset(map(str.strip, names)) - {NO_FINDING} if row.has("findings") else None,
             row.number("age") if row.has("age") else None,

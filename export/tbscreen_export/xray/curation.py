@@ -1,25 +1,29 @@
 """Leaving out the films that the station would refuse, and dividing patients into folds."""
 
 import hashlib
-import logging
 import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import torch
 
+from tbscreen.cli.output import with_progress
 from tbscreen.core.errors import BadInput
 from tbscreen.xray.framing import Grey, square
 from tbscreen.xray.gate import Gate, check_age
-from tbscreen.xray.intake import open_film
-from tbscreen.xray.refusal import FilmRefused
+from tbscreen.xray.intake import open_films
+from tbscreen.xray.refusal import FilmRefusal, FilmRefused
 from tbscreen_export.xray.catalogue import Entry
 from tbscreen_export.xray.films import FINDINGS, FilmSet
 
-log = logging.getLogger(__name__)
-Opened = list[tuple[Entry, Grey]]
+
+class Opened(NamedTuple):
+    entry: Entry
+    squared: Grey
+    shape: tuple[int, ...]  # before it was squared
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,14 +32,14 @@ class Exclusion:
     reason: str
 
 
-def open_all(entries: Sequence[Entry]) -> tuple[Opened, list[Exclusion]]:
+def open_all(entries: Sequence[Entry]) -> tuple[list[Opened], list[Exclusion]]:
     """Of films with the same pixels the first stays, so that none lands in two folds."""
     opened, excluded, seen = [], [], set()
-    for number, entry in enumerate(entries):
-        if number % 1000 == 0:
-            log.info("Reading film %d of %d", number + 1, len(entries))
+    films = open_films(entry.path for entry in entries)
+    for entry, film in zip(with_progress(entries, "Reading films"), films, strict=True):
         try:
-            film = open_film(entry.path)
+            if isinstance(film, FilmRefusal):
+                raise FilmRefused(film)
             check_age(film.age_years, entry.age_years)
         except FilmRefused as refusal:
             excluded.append(Exclusion(entry, refusal.reason))
@@ -45,15 +49,15 @@ def open_all(entries: Sequence[Entry]) -> tuple[Opened, list[Exclusion]]:
             excluded.append(Exclusion(entry, "duplicate"))
         else:
             seen.add(digest)
-            opened.append((entry, picture))
+            opened.append(Opened(entry, picture, film.picture.shape))
     return opened, excluded
 
 
-def curate(opened: Opened, gate: Gate, folds: int) -> tuple[FilmSet, list[Exclusion]]:
+def curate(opened: Sequence[Opened], gate: Gate, folds: int) -> tuple[FilmSet, list[Exclusion]]:
     entries, pictures, lungs, excluded = [], [], [], []
-    for entry, picture in opened:
+    for entry, picture, shape in with_progress(opened, "Checking films"):
         try:
-            lungs.append(gate.lungs_in(picture))
+            lungs.append(gate.lungs_in(picture, shape))
         except FilmRefused as refusal:
             excluded.append(Exclusion(entry, refusal.reason))
         else:

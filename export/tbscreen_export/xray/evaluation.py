@@ -1,7 +1,6 @@
 """Scoring labelled films as the station does, to judge a bundle or to set a site's threshold."""
 
-import io
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -11,12 +10,19 @@ import numpy as np
 
 from tbscreen.bundle.archive import Bundle
 from tbscreen.bundle.manifest import MODEL_CARD
+from tbscreen.cli.output import with_progress
+from tbscreen.core.durable import durable_file
 from tbscreen.core.errors import BadInput
+from tbscreen.xray.intake import open_films
 from tbscreen.xray.reader import XrayReader
 from tbscreen_export.signing import write_bundle
 from tbscreen_export.xray import statistics
 from tbscreen_export.xray.catalogue import Entry
 from tbscreen_export.xray.statistics import Estimate, Scores, Truth
+
+# A new case scores below all of n known ones once in n + 1 times.
+MIN_CASES = 20
+MIN_FILMS_FOR_A_BUDGET = 100
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,12 +52,13 @@ class Scored:
         }
 
 
-def score_films(readers: Sequence[XrayReader], entries: Iterable[Entry]) -> Scored:
-    rows, labels = [], []
-    for entry in entries:
-        rows.append([reader.read(entry.path, entry.age_years).score for reader in readers])
-        labels.append(bool(entry.tb))
-    scores, diseased = np.array(rows, float), np.array(labels)
+def score_films(readers: Sequence[XrayReader], entries: Sequence[Entry]) -> Scored:
+    films = open_films(entry.path for entry in entries)
+    rows = [
+        [reader.assess(film, entry.age_years).score for reader in readers]
+        for entry, film in zip(with_progress(entries, "Films"), films, strict=True)
+    ]
+    scores, diseased = np.array(rows, float), np.array([bool(entry.tb) for entry in entries])
     kept = ~np.isnan(scores).any(axis=1)
     return Scored(
         list(scores[kept].T), diseased[kept], int((~kept).sum()), int(diseased[~kept].sum())
@@ -110,6 +117,20 @@ def site_threshold(
     }
 
 
+def require_enough_to_raise(scored: Scored, *, for_budget: bool) -> None:
+    """A higher threshold sends more people home, so a handful of films cannot justify one."""
+    has, needs, what = (
+        (len(scored.diseased), MIN_FILMS_FOR_A_BUDGET, "films")
+        if for_budget
+        else (int(scored.diseased.sum()), MIN_CASES, "films with tuberculosis")
+    )
+    if has < needs:
+        raise BadInput(
+            f"Nothing was written: raising the threshold needs {needs} {what}, and {has} were "
+            "scored. Add films."
+        )
+
+
 def write_with_threshold(bundle: Bundle, found: dict[str, Any], out: Path) -> None:
     lines = "".join(
         f"- {name.replace('_', ' ')}: {in_words(value)}\n" for name, value in found.items()
@@ -131,7 +152,7 @@ def roc_points(scored: Scored) -> list[dict[str, float]]:
     return [dict(zip(names, point, strict=True)) for point in curve.tolist()]
 
 
-def roc_picture(scored: Scored, names: Sequence[str]) -> bytes:
+def draw_roc(scored: Scored, names: Sequence[str], path: Path) -> None:
     from matplotlib.figure import Figure
 
     figure = Figure(figsize=(5, 5), layout="constrained")
@@ -144,9 +165,8 @@ def roc_picture(scored: Scored, names: Sequence[str]) -> bytes:
             [*(1 - specificity), 0], [*sensitivity, 0], label=f"{name.replace('$', '')}: AUC {area}"
         )
     axes.legend(loc="lower right")
-    content = io.BytesIO()
-    figure.savefig(content, format="png", dpi=150)
-    return content.getvalue()
+    with durable_file(path, mode=0o644) as file:
+        figure.savefig(file, format="png", dpi=150)
 
 
 def in_words(value: object) -> str:

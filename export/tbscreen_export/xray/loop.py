@@ -13,6 +13,7 @@ import torch
 from safetensors.torch import load_file, save
 from torch import Tensor
 
+from tbscreen.cli.output import with_progress
 from tbscreen.core.durable import write_durably
 from tbscreen_export.xray.networks import Mapper
 from tbscreen_export.xray.recipes import Schedule
@@ -115,7 +116,8 @@ def _run_epochs(
         seed_with(f"{checkpoint.stem} {epoch}")
         network.train()
         seen = []
-        for step, batch in zip(range(steps), lesson.batches(), strict=False):
+        title = f"{checkpoint.stem}: epoch {epoch + 1} of {schedule.epochs}"
+        for step, batch in zip(with_progress(range(steps), title), lesson.batches(), strict=False):
             progress = (epoch * steps + step + 0.5) / (schedule.epochs * steps)
             for group in optimiser.param_groups:
                 group["lr"] = group["peak"] * (
@@ -131,13 +133,7 @@ def _run_epochs(
                 reached,
                 {key: value.clone() for key, value in network.state_dict().items()},
             )
-        log.info(
-            "%s: epoch %d of %d, loss %.4f",
-            checkpoint.stem,
-            epoch + 1,
-            schedule.epochs,
-            torch.stack(seen).mean(),
-        )
+        log.info("%s, loss %.4f", title, torch.stack(seen).mean())
         if time.monotonic() - saved_at >= CHECKPOINT_SECONDS:
             state = {"network": network.state_dict(), "optimiser": optimiser.state_dict()}
             content = io.BytesIO()

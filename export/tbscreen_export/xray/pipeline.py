@@ -34,10 +34,11 @@ from tbscreen_export.xray.gate_training import train_gate
 from tbscreen_export.xray.loop import Workshop
 from tbscreen_export.xray.packing import gate_files, int8_logits, triage_files
 from tbscreen_export.xray.recipes import Recipe
-from tbscreen_export.xray.statistics import threshold_for_sensitivity
+from tbscreen_export.xray.statistics import Truth, auc_with_interval, threshold_for_sensitivity
 
 log = logging.getLogger(__name__)
 MIN_FRONTAL = 0.8  # good films are rarely under 0.95, so doubt counts against a picture
+CHANCE_AUC = 0.5
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,18 +64,20 @@ def train(order: Order, workshop: Workshop, out: Path) -> Bundle:
     del opened
     excluded += refused
     listing = "".join(f"{one.reason}: {one.entry.path}\n" for one in excluded)
-    write_durably(workshop.folder / "excluded.txt", listing.encode(errors="replace"))
-    log.info("Kept %d films and left out %d, listed in excluded.txt", len(films), len(excluded))
+    list_path = workshop.folder / "excluded.txt"
+    write_durably(list_path, listing.encode(errors="replace"))
+    log.info("Kept %d films and left out %d, listed in %s", len(films), len(excluded), list_path)
     if recipe.as_published and films.labelled[films.fold != 0].all():
         raise BadInput("The paper's second phase learns from the pool alone. Give --pool.")
 
     logits = dict(zip(KINDS_OF_SCORE, held_out_logits(films, recipe, workshop).T, strict=True))
-    files |= triage_files(final_network(films, recipe, workshop), films, recipe.as_published)
     tested = films.labelled.numpy() & ~np.isnan(logits["phase II"])
     scores, diseased = (
         scores_for(logits["phase II, shifted"][tested]),
         films.tb.numpy()[tested] == 1,
     )
+    _require_better_than_chance(logits["phase II"][tested], diseased)
+    files |= triage_files(final_network(films, recipe, workshop), films, recipe.as_published)
     threshold = int(threshold_for_sensitivity(order.sensitivity, scores, diseased))
     findings = Findings(
         films, excluded, logits, _first_fold_in_int8(films, recipe, workshop), threshold
@@ -88,17 +91,33 @@ def train(order: Order, workshop: Workshop, out: Path) -> Bundle:
     )
 
 
+def _require_better_than_chance(logits: NDArray[np.float32], diseased: Truth) -> None:
+    area = auc_with_interval(logits, diseased)
+    if area.low <= CHANCE_AUC:
+        raise BadInput(
+            f"Nothing was written: on held-out films AUC is {area}, which could be chance. "
+            "Add films or epochs, or keep the built-in model and set its threshold."
+        )
+
+
 def _claim(folder: Path, order: Order) -> None:
     """Networks left by another order have seen other folds, which would flatter the figures."""
     films = [
-        (one.path.name, one.path.stat().st_size, one.tb, one.findings and sorted(one.findings))
+        (
+            one.path.name,
+            one.path.stat().st_size,
+            one.tb,
+            one.age_years,
+            one.findings and sorted(one.findings),
+        )
         for one in order.entries
     ]
     numbers: dict[str, int] = {}
     patients = [numbers.setdefault(one.patient, len(numbers)) for one in order.entries]
     mark = hashlib.sha256(repr((films, patients, order.recipe, order.new_gate)).encode()).digest()
     path = folder / "order.sha256"
-    if path.exists() and path.read_bytes() != mark:
+    has_networks = any(folder.glob("*.safetensors")) or any(folder.glob("*.checkpoint"))
+    if has_networks and not (path.exists() and path.read_bytes() == mark):
         raise BadInput(
             f"{folder} holds a run with other films or settings. Delete it, or give another --work."
         )
@@ -106,14 +125,14 @@ def _claim(folder: Path, order: Order) -> None:
     write_durably(path, mark)
 
 
-def _gate(opened: Opened, order: Order, workshop: Workshop) -> dict[str, bytes]:
+def _gate(opened: Sequence[Opened], order: Order, workshop: Workshop) -> dict[str, bytes]:
     if not order.new_gate:
         return {
             name: content
             for name, content in open_bundle("xray").files.items()
             if name.startswith(GATE_FILE)
         }
-    pictures = torch.from_numpy(np.stack([picture for _, picture in opened]))[:, None]
+    pictures = torch.from_numpy(np.stack([film.squared for film in opened]))[:, None]
     return gate_files(train_gate(pictures, order.recipe.gate, workshop), pictures)
 
 

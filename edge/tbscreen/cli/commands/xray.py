@@ -6,6 +6,7 @@ import click
 from tbscreen.cli import options
 
 if TYPE_CHECKING:
+    from tbscreen.xray.intake import Film
     from tbscreen.xray.reader import Triage, XrayReader
 
 
@@ -34,6 +35,7 @@ def command(
     """
     from tbscreen.cli.output import print_json, printable, warn, with_progress
     from tbscreen.xray.finding import films_among
+    from tbscreen.xray.intake import open_films
     from tbscreen.xray.reader import XrayReader
     from tbscreen.xray.refusal import FilmRefusal
 
@@ -42,12 +44,14 @@ def command(
         raise click.UsageError("--patient takes one film, and the age from the register.")
     reader = XrayReader(options.chosen_home().open_bundle(bundle, role="xray"))
     unreadable = 0
-    for number, path in enumerate(with_progress(paths, "Films", len(paths)), 1):
-        triage, film = (
-            (reader.read(path, age), None) if patient is None else _stored(reader, path, patient)
-        )
+    films = zip(with_progress(paths, "Films", len(paths)), open_films(paths), strict=True)
+    for number, (path, opened) in enumerate(films, 1):
+        if patient is None or isinstance(opened, FilmRefusal):
+            triage, film = reader.assess(opened, age), None
+        else:
+            triage, film = _stored(reader, opened, patient)
         if triage.reason is FilmRefusal.UNREADABLE:
-            warn(f"{path} is not a whole DICOM, PNG or JPEG file. Export or copy it again.")
+            warn(f"{path} is not a whole DICOM, PNG, JPEG or TIFF file. Export or copy it again.")
             unreadable += 1
         drawn = _drawn(triage, heat_maps / f"{number}-{path.stem}.jpg") if heat_maps else None
         if options.wants_json():
@@ -57,44 +61,41 @@ def command(
             more = {"threshold": reader.settings.threshold, "heat_map": drawn, "film": film}
             print_json({"file": str(path), **outcome, **more, "bundle": reader.bundle.sha256})
         else:
-            advice = "refer for sputum" if triage.refer else "do not refer"
-            said = (
-                f"score {triage.score}, {advice}" if triage.usable else f"refused, {triage.reason}"
-            )
-            print(
-                f"{printable(path)}: {said}"
-                + (f"; stored as {film}, not yet released" if film else "")
-            )
+            stored = f"; stored as {film}, for release on the kiosk" if film else ""
+            print(f"{printable(path)}: {_in_words(triage, reader.settings.threshold)}{stored}")
     if unreadable == len(paths):
         raise SystemExit(1)
 
 
-def _stored(reader: "XrayReader", path: Path, card: str) -> tuple["Triage", str | None]:
+def _in_words(triage: "Triage", threshold: int) -> str:
+    if triage.reason is None:
+        advice = "refer for sputum" if triage.refer else "do not refer"
+        return f"score {triage.score} (threshold {threshold}), {advice}"
+    from tbscreen.kiosk.film_wording import REFUSALS
+
+    return f"refused, {triage.reason} ({REFUSALS[triage.reason]})"
+
+
+def _stored(reader: "XrayReader", film: "Film", card: str) -> tuple["Triage", str]:
     from tbscreen.core.errors import BadInput
     from tbscreen.station import clock
     from tbscreen.station.patients import patient_with_card
     from tbscreen.station.xray_filing import file_film
-    from tbscreen.xray.intake import open_film
-    from tbscreen.xray.reader import Triage
-    from tbscreen.xray.refusal import FilmRefused
 
     with options.chosen_home().open_store() as store:
         patient = patient_with_card(store, card)
         if patient is None:
             raise BadInput(f"No patient has the card {card!r}. Register the patient on the kiosk.")
-        try:
-            film = open_film(path)
-        except FilmRefused as refusal:
-            return Triage(refusal.reason), None
         name = file_film(store, reader, film, patient).film
     return reader.assess(film, patient.age_in(clock.now().year)), name
 
 
 def _drawn(triage: "Triage", path: Path) -> str | None:
+    from tbscreen.core.durable import write_durably
     from tbscreen.xray.heat_map import as_jpeg, heat_picture
 
     if not triage.usable:
         return None
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(as_jpeg(heat_picture(triage)))
+    write_durably(path, as_jpeg(heat_picture(triage)))
     return str(path)
