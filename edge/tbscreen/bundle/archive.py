@@ -25,6 +25,7 @@ from tbscreen.core.errors import TbscreenError
 
 MAX_BUNDLE_BYTES = 128 * 2**20
 MAX_BUNDLE_FILES = 64
+_INDEX_ENTRY = b"PK\x01\x02"
 
 Settings = TypeVar("Settings")
 
@@ -122,6 +123,9 @@ def unpack_bundle(content: bytes, source: str) -> Bundle:
 
 
 def _unzip(content: bytes, source: str) -> dict[str, bytes]:
+    # zipfile builds its whole index first. The margin is for zips within this one.
+    if content.count(_INDEX_ENTRY) > 100 * MAX_BUNDLE_FILES:
+        raise too_large(source)
     try:
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
             members = archive.infolist()

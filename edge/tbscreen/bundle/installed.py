@@ -25,11 +25,7 @@ class InstalledBundles:
         history = self.history()
         if not history:
             return open_bundle(_BUILT_IN[self._role])
-        path = self._folder / f"{history[-1]}.zip"
-        bundle = read_bundle(path)
-        if bundle.sha256 != history[-1]:
-            raise BundleDamaged(str(path), "it is not the one that was installed")
-        return bundle
+        return self._read(history[-1])
 
     def add(self, bundle: Bundle, content: bytes) -> None:
         """Put a checked bundle in use. The file goes first, so the list never names a lost one."""
@@ -44,6 +40,27 @@ class InstalledBundles:
         if not history:
             raise BundleError("The built-in bundle is in use, and there is none before it.")
         self._write(history[:-1])
+
+    def forget_signer(self, public_key: str) -> bool:
+        """Drop that key's bundles, so that none runs or is rolled back to. True if one ran."""
+        history = self.history()
+        kept = [name for name in history if self._signer(name) != public_key]
+        if kept != history:
+            self._write(kept)
+        return kept[-1:] != history[-1:]
+
+    def _signer(self, sha256: str) -> str | None:
+        try:
+            return self._read(sha256).signer
+        except BundleError:
+            return None  # a damaged bundle cannot run
+
+    def _read(self, sha256: str) -> Bundle:
+        path = self._folder / f"{sha256}.zip"
+        bundle = read_bundle(path)
+        if bundle.sha256 != sha256:
+            raise BundleDamaged(str(path), "it is not the one that was installed")
+        return bundle
 
     def _write(self, history: list[str]) -> None:
         write_durably(self._list, "".join(f"{name}\n" for name in history).encode())

@@ -12,7 +12,7 @@ from tbscreen.bundle.archive import (
     too_large,
     unpack_bundle,
 )
-from tbscreen.core.durable import write_durably
+from tbscreen.core.durable import sync_folder, write_durably
 from tbscreen.core.errors import BadInput
 
 BUILTIN_FOLDER = Path(__file__).parent / "builtin"
@@ -24,15 +24,22 @@ def builtin_names() -> list[str]:
 
 def open_bundle(name_or_path: str | Path, accepted_keys: Collection[str] = ()) -> Bundle:
     """Open a built-in bundle by name, or a bundle file signed by one of `accepted_keys`."""
-    if (name := str(name_or_path).lower()) in builtin_names():
-        return read_bundle(BUILTIN_FOLDER / f"{name}.zip")
-    path = Path(name_or_path)
-    if not path.is_file():
-        names = ", ".join(builtin_names())
-        raise BundleError(f"There is no bundle {path}. Give a bundle file or one of: {names}.")
+    path = bundle_path(name_or_path)
     bundle = read_bundle(path)
-    require_trusted(bundle, accepted_keys)
+    if path.parent != BUILTIN_FOLDER:
+        require_trusted(bundle, accepted_keys)
     return bundle
+
+
+def bundle_path(name_or_path: str | Path) -> Path:
+    if (name := str(name_or_path).lower()) in builtin_names():
+        return BUILTIN_FOLDER / f"{name}.zip"
+    if not Path(name_or_path).is_file():
+        names = ", ".join(builtin_names())
+        raise BundleError(
+            f"There is no bundle {name_or_path}. Give a bundle file or one of: {names}."
+        )
+    return Path(name_or_path)
 
 
 def read_bundle(path: Path) -> Bundle:
@@ -41,20 +48,25 @@ def read_bundle(path: Path) -> Bundle:
 
 
 def bundle_bytes(path: Path) -> bytes:
+    if not path.is_file():
+        raise BundleError(f"There is no bundle file {path}. Check the spelling.")
     if path.stat().st_size > MAX_BUNDLE_BYTES:
         raise too_large(str(path))
     return path.read_bytes()
 
 
-def require_trusted(bundle: Bundle, accepted_keys: Collection[str]) -> None:
-    if bundle.signer in accepted_keys:
-        return
-    if bundle.name in builtin_names() and open_bundle(bundle.name).sha256 == bundle.sha256:
-        return
-    raise BundleUntrusted(
-        f"The bundle {bundle.name!r} is signed by a key that this station has not accepted. "
-        f"If its maker confirms the key, run: tbscreen trust {bundle.signer}"
+def is_trusted(bundle: Bundle, accepted_keys: Collection[str]) -> bool:
+    return bundle.signer in accepted_keys or (
+        bundle.name in builtin_names() and open_bundle(bundle.name).sha256 == bundle.sha256
     )
+
+
+def require_trusted(bundle: Bundle, accepted_keys: Collection[str]) -> None:
+    if not is_trusted(bundle, accepted_keys):
+        raise BundleUntrusted(
+            f"The bundle {bundle.name!r} is signed by a key that this station has not accepted. "
+            f"If its maker confirms the key, run: tbscreen trust {bundle.signer}"
+        )
 
 
 class AcceptedKeys:
@@ -64,7 +76,7 @@ class AcceptedKeys:
         self._folder = folder
 
     def owners(self) -> dict[str, str]:
-        paths = sorted(self._folder.glob("*.key"))
+        paths = sorted(self._folder.glob("[0-9a-f]*.key"))
         return {path.stem: path.read_text(encoding="utf-8") for path in paths}
 
     def accept(self, public_key: str, owner: str = "") -> None:
@@ -77,6 +89,7 @@ class AcceptedKeys:
         if not path.exists():
             raise BadInput("That key is not accepted here. List the keys with: tbscreen trust")
         path.unlink()
+        sync_folder(self._folder)
 
     def _path(self, public_key: str) -> Path:
         key = public_key.strip().lower()

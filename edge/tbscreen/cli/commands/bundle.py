@@ -20,14 +20,20 @@ def show(name_or_file: str | None) -> None:
     Example: tbscreen bundle show zn
     """
     from tbscreen.bundle.manifest import MODEL_CARD
+    from tbscreen.bundle.trust import bundle_path, is_trusted, read_bundle
     from tbscreen.cli.output import print_json, printable
 
-    bundle = options.chosen_home().open_bundle(name_or_file)
+    # No model is run, so the card can be read before deciding to trust its signer.
+    home = options.chosen_home()
+    bundle = read_bundle(bundle_path(name_or_file)) if name_or_file else home.open_bundle()
+    trusted = is_trusted(bundle, home.accepted_keys.owners())
     card = bundle.file(MODEL_CARD).decode(errors="replace")
     facts = {"name": bundle.name, "sha256": bundle.sha256, "signer": bundle.signer}
     if options.wants_json():
-        print_json({**facts, "kind": bundle.manifest.kind, "model_card": card})
+        print_json({**facts, "kind": bundle.manifest.kind, "trusted": trusted, "model_card": card})
         return
+    if not trusted:
+        facts["signer"] += " (not accepted here)"
     for line in (*(f"{name}: {value}" for name, value in facts.items()), "", *card.splitlines()):
         print(printable(line))
 
