@@ -1,5 +1,6 @@
 """The one reader and writer of settings files."""
 
+import re
 import tomllib
 from pathlib import Path
 from typing import Any, TypeVar
@@ -11,7 +12,8 @@ from msgspec.inspect import LiteralType, StructType, Type, type_info
 from tbscreen.core.durable import write_durably
 from tbscreen.core.errors import BadInput
 
-MAX_SETTINGS_BYTES = 2**18
+MAX_SETTINGS_BYTES = 2**21
+MAX_KEY_PARTS = 32
 
 Shape = TypeVar("Shape")
 
@@ -25,12 +27,14 @@ def read_settings(path: Path, shape: type[Shape]) -> Shape:
 
     Give `shape` forbid_unknown_fields=True, so that a misspelt key cannot pass for a default.
     """
-    if path.stat().st_size > MAX_SETTINGS_BYTES:
+    with path.open("rb") as file:
+        content = file.read(MAX_SETTINGS_BYTES + 1)
+    if len(content) > MAX_SETTINGS_BYTES:
         raise BadSettings(
-            f"{path} is too large for a settings file. Check that it is the right one."
+            f"{path} is over {MAX_SETTINGS_BYTES >> 20} MB. Check that it is the settings file."
         )
     try:
-        table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        table = _parsed(content.decode("utf-8-sig"))
         return msgspec.convert(
             _choices_in_lower_case(_plain_keys(table), type_info(shape)), shape, strict=False
         )
@@ -46,6 +50,14 @@ def read_settings(path: Path, shape: type[Shape]) -> Shape:
 def write_settings(path: Path, settings: object, *, mode: int = 0o600) -> None:
     text = tomli_w.dumps(_without_none(msgspec.to_builtins(settings)))
     write_durably(path, text.encode(), mode=mode)
+
+
+def _parsed(text: str) -> dict[str, Any]:
+    lines = text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
+    # tomllib's time and memory grow with the square of a dotted key's length.
+    if any(re.split("[=#]", line, maxsplit=1)[0].count(".") >= MAX_KEY_PARTS for line in lines):
+        raise ValueError(f"a name has over {MAX_KEY_PARTS} parts")
+    return tomllib.loads("\n".join(lines))
 
 
 def _plain_keys(value: Any) -> Any:

@@ -6,6 +6,7 @@ import pytest
 
 from docs.make_reference import PAGE, PROGRAMS, reference
 from tests.support import MADRID, ROOT, refusal
+from tests.xray.films import drawn_chest, encoded
 
 HEAVY = {"numpy", "cv2", "onnxruntime", "flask", "sqlite_utils", "sqlalchemy", "torch", "scipy"}
 
@@ -45,6 +46,17 @@ def test_light_commands_import_nothing_heavy(module, arguments):
     assert loaded & HEAVY == set()
 
 
+@pytest.mark.parametrize(
+    ("command", "used"),
+    [("detect", {"numpy", "cv2", "onnxruntime"}), ("xray", {"numpy"})],
+)
+def test_reading_a_picture_imports_only_its_own_libraries(tmp_path, command, used):
+    (tmp_path / "a.png").write_bytes(encoded(drawn_chest()))
+    code = "import sys, tbscreen.cli.main as m; m.main(standalone_mode=False); print(*sys.modules)"
+    loaded = set(python(code, command, tmp_path, "--json").stdout.splitlines()[-1].split())
+    assert loaded & {*HEAVY, "pydicom"} == used
+
+
 def test_a_missing_extra_says_what_to_install():
     code = "import sys; sys.modules['scipy'] = None; from tbscreen_export.main import main; main()"
     result = python(code, "calibrate", MADRID / "training-subjects.csv")
@@ -55,6 +67,7 @@ def test_a_missing_extra_says_what_to_install():
 @pytest.mark.parametrize("program", PROGRAMS.values(), ids=PROGRAMS)
 def test_an_unknown_command_is_refused_in_one_line(program):
     assert "--help" in refusal(program, "sceen")
+    assert "--help" in refusal(program, "--jsno")
 
 
 def test_loading_a_model_starts_no_telemetry(tmp_path, monkeypatch):

@@ -5,6 +5,8 @@ import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
+import click
+
 from tbscreen.cli.options import wants_json
 
 Item = TypeVar("Item")
@@ -67,4 +69,7 @@ def with_progress(items: Iterable[Item], title: str, total: int | None = None) -
         transient=True,
         redirect_stdout=sys.stdout.isatty(),
     ) as progress:
+        if context := click.get_current_context(silent=True):
+            # An error in the caller leaves this generator open, and the bar would cover its line.
+            context.call_on_close(progress.stop)
         yield from progress.track(items, total=total, description=printable(title))

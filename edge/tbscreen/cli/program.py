@@ -5,10 +5,13 @@ import importlib
 import os
 import pkgutil
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import click
 
+from tbscreen.cli.output import printable
 from tbscreen.core.errors import TbscreenError
 
 _EXTRAS = {
@@ -17,6 +20,7 @@ _EXTRAS = {
     "nets": {"torch", "safetensors", "huggingface_hub"},
     "lab": {"sqlalchemy", "alembic", "psycopg"},
 }
+_EXTRA_NOTES = {"export": " (training a network needs nets, which includes it)"}
 _REMEDIES = {
     errno.ENOSPC: "Free some space and try again.",
     errno.EDQUOT: "Free some space and try again.",
@@ -49,14 +53,14 @@ class Program(click.Group):
         command: click.Command = module.command
         return command
 
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        with _usage_in_one_line(ctx):
+            return super().parse_args(ctx, args)
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
-            return super().invoke(ctx)
-        except click.exceptions.NoArgsIsHelpError:
-            raise
-        except click.UsageError as error:
-            usage = (error.ctx or ctx).command_path
-            _fail(f"{error.format_message()} See: {usage} --help", status=2)
+            with _usage_in_one_line(ctx):
+                return super().invoke(ctx)
         except TbscreenError as error:
             _fail(str(error))
         except ModuleNotFoundError as error:
@@ -67,18 +71,33 @@ class Program(click.Group):
             place = f"{os.fsdecode(error.filename)}: " if error.filename else ""
             remedy = _REMEDIES.get(error.errno or 0, "Check the path and try again.")
             _fail(f"{place}{error.strerror or error}. {remedy}")
+        except MemoryError:
+            _fail("Out of memory. Close other programs, or give smaller files.")
         except KeyboardInterrupt:
             _fail("Stopped. Everything stored so far is kept.", status=130)
+
+
+@contextmanager
+def _usage_in_one_line(ctx: click.Context) -> Iterator[None]:
+    try:
+        yield
+    except click.exceptions.NoArgsIsHelpError:
+        raise
+    except click.UsageError as error:
+        _fail(f"{error.format_message()} See: {(error.ctx or ctx).command_path} --help", status=2)
 
 
 def _missing_extra(error: ModuleNotFoundError) -> str:
     package = (error.name or "").partition(".")[0]
     for extra, packages in _EXTRAS.items():
         if package in packages:
-            return f"This needs {package}. In the tbscreen checkout, run: pip install '.[{extra}]'"
+            return (
+                f"This needs the {extra} extra{_EXTRA_NOTES.get(extra, '')}. Install tbscreen "
+                f"again with it, as in: pip install '.[{extra}]'"
+            )
     raise error
 
 
 def _fail(message: str, status: int = 1) -> None:
-    click.echo(f"Error: {' '.join(message.splitlines())}", err=True)
+    click.echo(f"Error: {printable(' '.join(message.splitlines()))}", err=True)
     sys.exit(status)

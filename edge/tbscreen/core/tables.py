@@ -12,6 +12,7 @@ from typing import TextIO, TypeVar
 from tbscreen.core.errors import BadInput
 
 MAX_ROWS = 2_000_000
+MAX_TABLE_BYTES = 256 * 2**20
 MAX_LINE_CHARACTERS = 100_000
 _SEPARATORS = ",;\t|"
 _LINES_ABOVE_HEADER = 50
@@ -98,6 +99,7 @@ def read_table(path: Path, columns: Sequence[str], optional: Sequence[str] = ())
     The separator, letter case, column order, empty rows and a title above the header do not
     matter. A table with no rows is an error.
     """
+    _check_size(path)
     with path.open(encoding="utf-8-sig", newline="") as file:
         try:
             yield from _rows(path, _bounded_lines(path, file), columns, optional)
@@ -107,12 +109,29 @@ def read_table(path: Path, columns: Sequence[str], optional: Sequence[str] = ())
             raise BadTable(f"{path} is not valid CSV ({error}). Check its quotes.") from None
 
 
+def _check_size(path: Path) -> None:
+    """Counting lines is far quicker than reading rows up to the limit. A pipe has no size."""
+    size = path.stat().st_size
+    if size > MAX_TABLE_BYTES:
+        raise _too_large(path)
+    if size > MAX_ROWS:
+        with path.open("rb") as file:
+            if sum(part.count(b"\n") for part in iter(lambda: file.read(2**20), b"")) > MAX_ROWS:
+                raise _too_large(path)
+
+
+def _too_large(path: Path) -> BadTable:
+    return BadTable(
+        f"{path} has over {MAX_ROWS:,} rows or {MAX_TABLE_BYTES >> 20} MB. Split it into files."
+    )
+
+
 def _bounded_lines(path: Path, file: TextIO) -> Iterator[str]:
     for number, line in enumerate(iter(lambda: file.readline(MAX_LINE_CHARACTERS), ""), 1):
         if len(line) == MAX_LINE_CHARACTERS:
             raise BadTable(f"{path}, line {number} is too long for a table. Check the file.")
         if number > MAX_ROWS:
-            raise BadTable(f"{path} has over {MAX_ROWS:,} rows. Split it into several files.")
+            raise _too_large(path)
         yield line
 
 

@@ -48,4 +48,4 @@ def command(
     if wants_json():
         print_json({"folder": str(folder), "fields": fields, "bacilli": bacilli})
     else:
-        print(f"Wrote {fields} fields with {bacilli} bacilli to {printable(folder)}.")
+        print(f"Wrote {printable(folder)}. Fields: {fields}. Bacilli: {bacilli}.")
