@@ -4,46 +4,25 @@ python -m benchmarks.commands
 """
 
 import os
-import subprocess
-import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import cv2
+import numpy as np
 
 import tbscreen
+from benchmarks.timing import timed
+from benchmarks.yardstick import cpu_ms
+from tbscreen.bundle.trust import BUILTIN_FOLDER, open_bundle
 from tbscreen.core.folders import images_in
 from tbscreen.station.home import Home
 from tbscreen.station.screening import Screening
 from tbscreen.vision.images import read_frame
 
-PROGRAMS = Path(sys.executable).parent
 MADRID = Path(__file__).parent.parent / "tests" / "data" / "madrid"
 FIELDS = 300
-
-
-def timed(title, program, *arguments, repeats=1, target=""):
-    """Print and return the best wall time of a command."""
-    runs = []
-    for _ in range(repeats):
-        started = time.perf_counter()
-        # A child's peak memory starts from its parent's, so a small shell stands between them.
-        with tempfile.NamedTemporaryFile("r") as peak:
-            command = [sys.executable, "-S", "-c", _MEASURE, peak.name, PROGRAMS / program]
-            subprocess.run([*command, *map(str, arguments)], check=True, capture_output=True)
-            runs.append((time.perf_counter() - started, int(peak.read()) / 1024))
-    seconds, megabytes = min(runs)
-    print(f"{title:<52}{seconds:>7.2f} s{megabytes:>6.0f} MB  {target}", flush=True)
-    return seconds
-
-
-_MEASURE = """
-import os, sys
-_, status, usage = os.wait4(os.posix_spawn(sys.argv[2], sys.argv[2:], os.environ), 0)
-open(sys.argv[1], "w").write(str(usage.ru_maxrss))
-sys.exit(os.waitstatus_to_exitcode(status))
-"""
 
 
 def floor_s(paths):
@@ -73,6 +52,42 @@ def slides(folder):
         ratio = seconds / (floor_s(sample) * len(paths) / len(sample))
         print(f"  {ratio:.2f} times decoding plus detection (target: at most 1.5)")
     timed("detect, 1 field", "tbscreen", "detect", paths[0], repeats=3)
+
+
+def decoding(folder):
+    grey = read_frame(images_in(folder / f"0-{FIELDS}")[0])
+    frames = {"grey": grey, "colour": np.dstack([grey // 3, grey, grey // 2])}
+    formats = {
+        "PNG": (".png", []),
+        "LZW TIFF": (".tif", [cv2.IMWRITE_TIFF_COMPRESSION, 5]),
+        "plain TIFF": (".tif", [cv2.IMWRITE_TIFF_COMPRESSION, 1]),
+        "JPEG": (".jpg", []),
+    }
+    for kind, frame in frames.items():
+        for name, (suffix, options) in formats.items():
+            path = folder / f"field{suffix}"
+            cv2.imwrite(str(path), frame, options)
+            ours = cpu_ms(partial(read_frame, path), 5)
+            theirs = cpu_ms(partial(cv2.imread, str(path), cv2.IMREAD_UNCHANGED), 5)
+            print(f"Decoding a {kind} {name} field: {ours:.1f} ms, {ours / theirs:.2f} of OpenCV's")
+
+
+def start_up():
+    for name in ("auramine", "zn"):
+        code = f"import tbscreen; tbscreen.load_detector({name!r})"
+        timed(f"Python, to load_detector({name!r})", "python", "-c", code, repeats=3)
+        print(f"  {cpu_ms(partial(tbscreen.load_detector, name), 5):.0f} ms to load it again")
+
+
+def bundles():
+    """The X-ray bundle is sixty times the size of the auramine one."""
+    timed("key", "tbscreen-export", "key", repeats=3)
+    timed("trust", "tbscreen", "trust", open_bundle("zn").signer, repeats=3)
+    for name, role in (("auramine", []), ("xray", ["--xray"])):
+        path = BUILTIN_FOLDER / f"{name}.zip"
+        timed(f"bundle show, {name}", "tbscreen", "bundle", "show", path, repeats=3)
+        timed(f"bundle install, {name}", "tbscreen", "bundle", "install", path, repeats=3)
+        timed(f"bundle roll-back, {name}", "tbscreen", "bundle", "roll-back", *role)
 
 
 def tables(folder):
@@ -111,9 +126,13 @@ def main():
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         os.environ["TBSCREEN_DATA"] = str(folder / "station")
+        os.environ["TBSCREEN_SIGNING_KEY"] = str(folder / "signing-key")
         for program in ("tbscreen", "tbscreen-export", "tbscreen-lab"):
             timed(f"{program} --help", program, "--help", repeats=5, target="(target: under 0.2 s)")
+        start_up()
+        bundles()
         slides(folder)
+        decoding(folder)
         tables(folder)
         stores(folder)
         timed("demo", "tbscreen", "demo", "--out", folder / "demo")
