@@ -190,7 +190,7 @@ class Day:
         self.sees("Positive, scanty (31)")
         self.look("corrected")
         self.go("Slip")
-        self.sees("Corrects the earlier result")
+        self.sees("Replaces the earlier result")
         self.look("slip-corrected")
 
     def by_eye_and_rejected(self, name):

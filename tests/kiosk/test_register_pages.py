@@ -1,10 +1,13 @@
 import re
 from datetime import timedelta
 
+import msgspec
+
 from tbscreen.core.clinic_records import Release
 from tbscreen.core.grading import Grade
 from tbscreen.kiosk.pages.reports import ROWS_A_PAGE
 from tbscreen.station import clock
+from tbscreen.sync.feedback import Feedback, RecheckedSlide
 from tests.kiosk import rig
 
 
@@ -31,7 +34,7 @@ def test_a_result_is_corrected_twice_after_printing_and_every_version_remains(cl
     by_eye(client, specimen, 3, "scanty", bacilli="12", why_typed="Recount")
     corrected = rig.words_of(client.submit(slip))
     assert "Positive, scanty (12)" in corrected
-    assert "Corrects the earlier result, Positive, 2+: Recount" in corrected
+    assert "Replaces the earlier result (Positive, 2+). Reason: Recount" in corrected
     assert "Reprint" not in corrected
     versions = [one.grade for one in desk.store.bodies(Release, specimen)]
     assert versions == [Grade.NEGATIVE, Grade.TWO_PLUS, Grade.SCANTY]
@@ -68,7 +71,8 @@ def test_a_result_stops_printing_as_final_once_its_control_is_amended_to_a_failu
     desk.by_eye(specimen := desk.specimen(batch=(batch := desk.batch())))
     client.submit(f"/batches/{batch}", positive="negative", negative="negative", why="Read again")
     assert "Do not rely" in client.words(f"/specimens/{specimen}")
-    assert "Control failed" in client.words("/register")
+    assert "In doubt" in client.words("/register")
+    assert f"{specimen} Test patient" in client.words("/specimens")
     slip = client.words(f"/specimens/{specimen}/slip")
     assert ("Do not rely" in slip, "Final result" in slip) == (True, False)
 
@@ -125,9 +129,28 @@ def test_a_damaged_store_is_reported_on_the_screen(client, home):
 def test_a_negative_stops_printing_as_final_once_a_rescan_finds_candidates(client, desk):
     desk.by_eye(specimen := desk.specimen())
     desk.scan(specimen, candidates=90)
-    assert "found since this result" in client.words(f"/specimens/{specimen}")
+    assert "found since" in client.words(f"/specimens/{specimen}")
+    assert "In doubt" in client.words("/specimens")
+    assert "In doubt" in client.words(f"/patients/{desk.case(specimen).specimen.patient}")
+    assert "Slides to read 1" in client.words("/")
     slip = client.words(f"/specimens/{specimen}/slip")
     assert ("Not final" in slip, "Final result" in slip) == (True, False)
+
+
+def test_a_false_negative_found_by_the_lab_is_in_doubt_until_it_is_amended(client, desk):
+    desk.by_eye(specimen := desk.specimen())
+    slide = RecheckedSlide(specimen, Grade.NEGATIVE, Grade.TWO_PLUS, "HFN")
+    message = "1", Feedback.kind, msgspec.json.encode(Feedback("2027Q1", "Lab", slides=(slide,)))
+    with desk.store.transaction():
+        desk.store.db.execute(
+            "INSERT INTO lab_messages (name, kind, body) VALUES (?, ?, ?)", message
+        )
+    slip = f"/specimens/{specimen}/slip"
+    assert re.search("Not final .*Recall the patient", client.words(slip))
+    assert "In doubt" in client.words("/specimens")
+    by_eye(client, specimen, 2, "2+", why="Read again")
+    assert "Not final" not in client.words(slip)
+    assert "Every specimen has a result" in client.words("/specimens")
 
 
 def test_the_rest_on_a_page_left_open_spares_a_bacillus_confirmed_since(client, desk):

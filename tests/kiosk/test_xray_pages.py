@@ -76,8 +76,20 @@ def test_only_a_released_film_prints_and_a_reprint_or_correction_says_so(film, c
     assert ("Reprint" in first, "Reprint" in second) == (False, True)
     client.submit(f"{address}/release", refer="no", version=2, why="Read by a clinician")
     corrected = rig.words_of(client.submit(f"{address}/slip"))
-    assert re.search("Corrected result .*Do not refer .*earlier result, Refer: Read by", corrected)
+    assert re.search("Corrected result .*Do not refer .*Replaces .*Reason: Read by", corrected)
     assert "Reprint" not in corrected
+
+
+@pytest.mark.parametrize(
+    ("name", "number", "warned"),
+    [("NONO^OKELLO", "", False), ("ANON", "C-1042", False), ("OKELLO^AMINA", "C-10420", True)],
+)
+def test_a_film_whose_header_names_somebody_else_is_pointed_out(
+    film, client, desk, name, number, warned
+):
+    patient = desk.patient("Ñoño Okello", clinic_number="c 1042")
+    film.write_bytes(dicom(twelve_bit(drawn_chest()), PatientName=name, PatientID=number))
+    assert ("another name" in client.words(f"/xray/new/{patient}/check?file={film}")) == warned
 
 
 def test_a_damaged_file_and_one_that_was_not_offered_are_refused(film, client, tmp_path):

@@ -10,8 +10,9 @@ from tbscreen.core.grading import SCALES, Grade
 from tbscreen.core.sequential import Decision, Evidence
 from tbscreen.station import clock
 from tbscreen.station.batches import record_controls
+from tbscreen.station.doubts import doubt_about
 from tbscreen.station.entry import Refused
-from tbscreen.station.release import is_in_doubt, release_scan
+from tbscreen.station.release import release_scan
 from tbscreen.station.review import Reading
 from tbscreen.station.site import Site
 from tbscreen.station.specimens import Request, amend_specimen, reject_specimen
@@ -140,6 +141,14 @@ def test_a_slide_scanned_before_its_batch_was_entered_takes_that_batch(desk):
     assert desk.release(scan).decision is Decision.NEGATIVE
 
 
+def test_a_scan_from_hours_before_a_batch_was_stained_gives_no_negative_under_its_controls(desk):
+    scan = desk.scan(specimen := desk.specimen(batch=""))
+    later = desk.batch(at=clock.now() + timedelta(hours=2))
+    amend_specimen(desk.store, specimen, Request(batch=later))
+    with pytest.raises(Refused, match="older than its stain batch"):
+        desk.release(scan)
+
+
 def test_a_model_for_another_stain_releases_nothing(desk):
     with pytest.raises(Refused, match="another stain"):
         desk.release(desk.scan(desk.specimen(batch=desk.batch(stain="zn"))))
@@ -259,7 +268,7 @@ def test_a_negative_by_eye_entered_after_auramine_has_faded_takes_a_reason(desk)
 
 def test_candidates_found_after_a_negative_put_it_in_doubt_until_they_are_settled(desk):
     def in_doubt():
-        return is_in_doubt(desk.store, desk.case(specimen))
+        return doubt_about(desk.store, desk.site, desk.case(specimen).released)
 
     first = desk.scan(specimen := desk.specimen(), candidates=3)
     desk.review(first, confirmed=[0], rejected=[1])

@@ -31,6 +31,7 @@ _LABELS = {
     "supervisor": N_("Supervisor"),
     "auramine": N_("Auramine"),
     "zn": "Ziehl-Neelsen",
+    "xray": N_("Chest X-ray"),
     "who-fm-200x": N_("WHO, fluorescence 200×"),
     "who-fm-400x": N_("WHO, fluorescence 400×"),
     "who-zn-1000x": N_("WHO, Ziehl-Neelsen 1000×"),

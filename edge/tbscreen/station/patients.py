@@ -64,6 +64,15 @@ def patient_with_card(store: Store, number: str) -> Patient | None:
     return next((one for one in near if "".join(words_in(one.clinic_number)) == wanted), None)
 
 
+def is_named_in(patient: Patient, text: str) -> bool:
+    """Whether `text` holds the patient's card number, or two of their names, or their only one."""
+    said, names = words_in(text), set(words_in(patient.name))
+    card = words_in(patient.clinic_number)
+    if card and ("".join(card) in said or f" {' '.join(card)} " in f" {' '.join(said)} "):
+        return True
+    return len(names.intersection(said)) >= min(2, len(names))
+
+
 def erase_patient(store: Store, user: User, code: str) -> None:
     """Forget who the patient is. The results stay, under the random code."""
     require_supervisor(user)

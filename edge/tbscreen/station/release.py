@@ -1,7 +1,7 @@
 """Signing a result, from a reviewed scan or from the eyepiece, and correcting it."""
 
 from dataclasses import dataclass, replace
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from tbscreen.core.clinic_records import Release, Specimen, StainBatch
 from tbscreen.core.grading import SCALES, Grade, Scale
@@ -14,7 +14,6 @@ from tbscreen.station.entry import Refused, tidy
 from tbscreen.station.review import (
     Reading,
     decision_for,
-    has_found_more,
     is_from_current_stain,
     readings_of,
     seal_review,
@@ -25,6 +24,8 @@ from tbscreen.station.users import User
 from tbscreen.store.database import Store
 from tbscreen.store.scans import Scan
 
+# The time of staining is entered in whole hours.
+_STAINING_KNOWN_TO = timedelta(hours=1)
 _EYEPIECE_SCALES = {"auramine": ("who-fm-200x", "who-fm-400x"), "zn": ("who-zn-1000x",)}
 
 
@@ -49,6 +50,11 @@ class Case:
     def was_faded_for(self, reading: Reading) -> bool:
         read_at = datetime.fromisoformat(reading.scan.finished_at or reading.scan.started_at)
         return self.batch is not None and has_faded(self.batch, read_at)
+
+    def was_unstained_for(self, reading: Reading) -> bool:
+        """Whether the scan is older than the batch that it was afterwards given."""
+        latest = datetime.fromisoformat(reading.scan.started_at) + _STAINING_KNOWN_TO
+        return self.batch is not None and latest < datetime.fromisoformat(self.batch.stained_at)
 
     def can_extend(self, reading: Reading) -> bool:
         """Whether more fields would settle the newest scan, which ended too soon for its grade."""
@@ -96,6 +102,8 @@ class Case:
             return Refused("The model is for another stain than this batch. Read the slide by eye.")
         if reading.decision is Decision.NEGATIVE and self.unreviewed_besides(reading):
             return Refused("Another scan of this slide has unseen candidates. Review them first.")
+        if reading.decision is Decision.NEGATIVE and self.was_unstained_for(reading):
+            return Refused("This scan is older than its stain batch. Scan the slide again.")
         if reading.decision is Decision.NEGATIVE and self.was_faded_for(reading):
             return Refused("Stained over 24 hours before reading. Auramine fades: stain it again.")
         return self.obstacle(reading.decision)
@@ -129,19 +137,6 @@ def case_of(store: Store, site: Site, name: str) -> Case:
         readings=readings,
         current=[reading for reading in readings if is_from_current_stain(store, reading.scan)],
     )
-
-
-def is_discredited(store: Store, release: Release) -> bool:
-    """Whether a control of the result's batch has been amended to a failure since its release."""
-    definite = release.decision is not Decision.INCONCLUSIVE
-    return definite and bool(release.batch) and batch_named(store, release.batch).failed
-
-
-def is_in_doubt(store: Store, case: Case) -> bool:
-    """Whether candidates have come to light since a result that was not positive."""
-    if case.released is None or case.released.decision is Decision.POSITIVE:
-        return False
-    return any(has_found_more(store, reading) for reading in case.readings)
 
 
 def eyepiece_scales(site: Site, batch: StainBatch | None) -> list[Scale]:

@@ -4,7 +4,7 @@ import json
 from collections.abc import Collection
 from datetime import date
 
-from tbscreen.core.clinic_records import Release, Specimen, StainBatch
+from tbscreen.core.clinic_records import Release, ScanExtended, Specimen, StainBatch
 from tbscreen.core.records import Record
 from tbscreen.core.scan_records import ScanStarted
 from tbscreen.store.codec import body_of
@@ -50,6 +50,16 @@ def with_scans(store: Store, specimens: Collection[str]) -> set[str]:
     )
     rows = store.db.execute(query, (json.dumps(list(specimens)), ScanStarted.kind))
     return {name for (name,) in rows.fetchall()}
+
+
+def scanned_since_release(store: Store, scans: int) -> set[str]:
+    """The specimens for which one of the newest `scans` began, or went on, after their result."""
+    query = (
+        "SELECT specimen FROM (SELECT seq, subject FROM records WHERE kind = ? "
+        "ORDER BY seq DESC LIMIT ?) JOIN specimens ON specimen = subject WHERE release_seq < seq"
+    )
+    kinds = ScanStarted.kind, ScanExtended.kind
+    return {name for kind in kinds for (name,) in store.db.execute(query, (kind, scans)).fetchall()}
 
 
 def next_serial(store: Store, year: int) -> int:

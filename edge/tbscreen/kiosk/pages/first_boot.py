@@ -63,4 +63,4 @@ def supervisor() -> ResponseReturnValue:
         user = add_user(store, request.form["name"], "supervisor", forms.new_pin())
     access.sign_in(user)
     flash(_("%(name)s signs in as user %(number)d.", name=user.name, number=user.id), "ok")
-    return redirect(url_for("microscope.page"), 303)
+    return redirect(url_for("microscope.page", first=1), 303)

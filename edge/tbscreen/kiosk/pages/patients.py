@@ -1,5 +1,6 @@
 """Finding, registering and looking at a patient."""
 
+from functools import partial
 from typing import Any
 
 from flask import Blueprint, abort, current_app, flash, redirect, render_template, request, url_for
@@ -7,10 +8,11 @@ from flask.typing import ResponseReturnValue
 
 from tbscreen.core.clinic_records import Sex
 from tbscreen.kiosk import forms
-from tbscreen.kiosk.context import Tile, current_store, current_user, supervisor_only
+from tbscreen.kiosk.context import Tile, current_site, current_store, current_user, supervisor_only
 from tbscreen.kiosk.kiosk import offered_rows
 from tbscreen.kiosk.language import N_, _
 from tbscreen.station import clock
+from tbscreen.station.doubts import doubt_about
 from tbscreen.station.entry import tidy
 from tbscreen.station.patients import (
     birth_year_from,
@@ -73,6 +75,7 @@ def page(code: str) -> str:
         "patient.html",
         patient=known_patient(current_store(), code),
         specimens=register.of_patient(current_store(), code),
+        doubt_about=partial(doubt_about, current_store(), current_site()),
         rows=offered_rows("patient_rows", code),
     )
 

@@ -8,17 +8,17 @@ from functools import partial
 from flask import Blueprint, Response, flash, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
-from tbscreen.kiosk.context import Tile, Workplace, current_store, supervisor_only
+from tbscreen.kiosk.context import Tile, Workplace, current_site, current_store, supervisor_only
 from tbscreen.kiosk.language import N_, _
 from tbscreen.reports.indicators import INDICATORS, MEASURES
 from tbscreen.reports.periods import Period
 from tbscreen.reports.register import SLOTS, register_rows
 from tbscreen.reports.standing import results_of
 from tbscreen.station import clock
+from tbscreen.station.doubts import doubt_about
 from tbscreen.station.entry import one_of
 from tbscreen.station.exports import TABLES, csv_name, csv_of, export_csv
 from tbscreen.station.installation import Installation
-from tbscreen.station.release import is_discredited
 from tbscreen.station.totals import count_new_records, totals_in
 from tbscreen.station.usb import usb_drive
 from tbscreen.store import register
@@ -70,7 +70,7 @@ def register_page(year: int = _PAST_THE_END[0], serial: int = _PAST_THE_END[1]) 
         "register.html",
         rows=rows,
         slots=SLOTS,
-        is_discredited=partial(is_discredited, store),
+        doubt_about=partial(doubt_about, store, current_site()),
         patients=patients_coded(store, [row.request.patient for row in rows]),
         older=_page_before(*shown[-1]) if len(keys) > ROWS_A_PAGE else None,
         newer=_page_before(newer[-1][0], newer[-1][1] + 1) if newer else None,

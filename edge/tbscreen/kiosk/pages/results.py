@@ -11,13 +11,14 @@ from tbscreen.kiosk import forms
 from tbscreen.kiosk.context import current_site, current_store, current_user, workplace
 from tbscreen.kiosk.language import _, error_text
 from tbscreen.reports.standing import smears_of
+from tbscreen.station import clock
+from tbscreen.station.batches import batch_of_day
+from tbscreen.station.doubts import doubt_about
 from tbscreen.station.entry import one_of, whole_number
 from tbscreen.station.patients import known_patient
 from tbscreen.station.release import (
     case_of,
     eyepiece_scales,
-    is_discredited,
-    is_in_doubt,
     release_by_eye,
     release_scan,
 )
@@ -43,6 +44,7 @@ def release(scan: str) -> str:
         patient=known_patient(current_store(), case.specimen.patient),
         obstacle=obstacle and error_text(obstacle),
         can_extend=case.can_extend(reading) and views_folder(workplace().home, scan).exists(),
+        has_batch_today=batch_of_day(current_store(), clock.now().date()) is not None,
         simulated=not is_live(stored.started.camera),
     )
 
@@ -103,8 +105,7 @@ def slip(specimen: str) -> str:
         patient=known_patient(store, found.patient),
         smears=sorted(smears_of(register.records_about(store, row)), key=lambda one: one.name),
         released=released,
-        discredited={name for name, last in row.items() if last and is_discredited(store, last)},
-        in_doubt={name for name in row if is_in_doubt(store, case_of(store, current_site(), name))},
+        doubts={name: doubt_about(store, current_site(), last) for name, last in row.items()},
         copies=register.copies_printed(store, specimen, released.version) if released else 0,
     )
 

@@ -3,15 +3,16 @@
 from flask import Blueprint, flash, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
-from tbscreen.core.clinic_records import Appearance, Reason, Release, YesNo
+from tbscreen.core.clinic_records import Appearance, Reason, Release, Specimen, YesNo
 from tbscreen.kiosk import forms
 from tbscreen.kiosk.context import Tile, current_site, current_store, current_user
 from tbscreen.kiosk.language import N_, _
 from tbscreen.station import clock
 from tbscreen.station.batches import batch_named, recent_batches
+from tbscreen.station.doubts import doubt_about, specimens_in_doubt
 from tbscreen.station.entry import whole_number
 from tbscreen.station.patients import known_patient
-from tbscreen.station.release import case_of, is_discredited, is_in_doubt
+from tbscreen.station.release import case_of
 from tbscreen.station.specimens import (
     Request,
     amend_specimen,
@@ -34,7 +35,7 @@ TILES = [
         "microscope",
         "home",
         order=20,
-        count=lambda: register.count_waiting(current_store()),
+        count=lambda: register.count_waiting(current_store()) + len(_in_doubt()),
     ),
 ]
 _WAITING_SHOWN = 50
@@ -50,10 +51,12 @@ def begin() -> ResponseReturnValue:
 def waiting() -> str:
     skip = min(max(0, request.args.get("skip", 0, type=int)), 10**9)
     specimens = register.waiting(current_store(), _WAITING_SHOWN + 1, skip)
+    in_doubt = [] if skip else _in_doubt()
     return render_template(
         "specimens_waiting.html",
-        specimens=specimens[:_WAITING_SHOWN],
-        patients=patients_coded(current_store(), [one.patient for one in specimens]),
+        specimens=in_doubt + specimens[:_WAITING_SHOWN],
+        in_doubt=in_doubt,
+        patients=patients_coded(current_store(), [one.patient for one in in_doubt + specimens]),
         scanned=register.with_scans(current_store(), [one.specimen for one in specimens]),
         older=skip + _WAITING_SHOWN if specimens[_WAITING_SHOWN:] else None,
     )
@@ -85,8 +88,7 @@ def page(specimen: str) -> str:
         case=case,
         patient=known_patient(store, case.specimen.patient),
         versions=[(record.at, body_of(record, Release)) for record in records],
-        discredited=case.released is not None and is_discredited(store, case.released),
-        in_doubt=is_in_doubt(store, case),
+        doubt=doubt_about(store, current_site(), case.released),
     )
 
 
@@ -114,6 +116,10 @@ def reject(specimen: str) -> ResponseReturnValue:
     reject_specimen(current_store(), specimen, forms.reason())
     flash(_("Ask the patient for another specimen."), "warning")
     return redirect(url_for(".page", specimen=specimen), 303)
+
+
+def _in_doubt() -> list[Specimen]:
+    return specimens_in_doubt(current_store(), current_site())
 
 
 def _form(patient: Patient, draft: Request, specimen: str | None) -> str:

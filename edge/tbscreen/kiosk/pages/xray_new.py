@@ -18,7 +18,7 @@ from tbscreen.kiosk.context import current_store, current_user, workplace
 from tbscreen.kiosk.film_wording import REFUSALS
 from tbscreen.station import clock
 from tbscreen.station.entry import Refused
-from tbscreen.station.patients import known_patient
+from tbscreen.station.patients import is_named_in, known_patient
 from tbscreen.station.usb import usb_drives
 from tbscreen.xray.finding import films_in
 from tbscreen.xray.refusal import FilmRefused
@@ -50,11 +50,13 @@ def choose(patient: str) -> str:
     from tbscreen.xray.dicom import caption
 
     skip = max(0, request.args.get("skip", 0, type=int))
+    (inbox := workplace().home.folder / INBOX).mkdir(mode=0o700, exist_ok=True)
     paths = sorted(_offered(), key=lambda path: path.stat().st_mtime, reverse=True)
     return render_template(
         "xray_choose.html",
         patient=known_patient(current_store(), patient),
         files=[(path, caption(path)) for path in paths[skip : skip + _SHOWN]],
+        inbox=inbox,
         older=skip + _SHOWN if paths[skip + _SHOWN :] else None,
     )
 
@@ -75,7 +77,8 @@ def check(patient: str) -> str:
         "xray_check.html",
         patient=chosen,
         path=path,
-        caption=caption(path),
+        caption=(said := caption(path)),
+        is_stranger=bool(said) and not is_named_in(chosen, said),
         picture=base64.b64encode(as_jpeg(plain_picture(film.picture))).decode(),
         refusal=reason and REFUSALS[reason],
         age_is_known=chosen.birth_year is not None or film.age_years is not None,
