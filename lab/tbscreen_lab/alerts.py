@@ -1,5 +1,6 @@
 """What a supervisor should look into."""
 
+from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -12,7 +13,7 @@ from tbscreen.reports.indicators import SIMULATED
 from tbscreen.reports.periods import Period
 from tbscreen.reports.recheck import Finding
 from tbscreen_lab import totals
-from tbscreen_lab.discredited import discredited_since
+from tbscreen_lab.doubts import discredited_since, doubted_since
 from tbscreen_lab.supervision_tables import recheck_slides, rechecks
 from tbscreen_lab.tables import stations
 
@@ -39,13 +40,18 @@ def alerts(
         for part in (months[:EARLIER_MONTHS], months[EARLIER_MONTHS:])
     )
     errors = _major_errors(connection, now)
-    discredited = discredited_since(connection, (now - _REMEMBERED).date(), station_ids)
+    discredited, doubted = (
+        find(connection, (now - _REMEMBERED).date(), station_ids)
+        for find in (discredited_since, doubted_since)
+    )
     query = sa.select(stations).order_by(stations.c.name)
     if station_ids is not None:
         query = query.where(stations.c.id.in_(station_ids))
     found = []
     for station in connection.execute(query).all():
-        urgent = list(_wrong_results(errors.get(station.id, 0), discredited.get(station.id, [])))
+        urgent = list(
+            _wrong_results(errors[station.id], discredited[station.id], doubted[station.id])
+        )
         upkeep: list[Drift] = []
         if station.revoked_at is None:
             urgent += drifts(recent[station.id], earlier[station.id])
@@ -56,7 +62,7 @@ def alerts(
     return sorted(found, key=lambda alert: not alert.urgent)
 
 
-def _major_errors(connection: sa.Connection, now: datetime) -> dict[int, int]:
+def _major_errors(connection: sa.Connection, now: datetime) -> Counter[int]:
     major = [finding for finding in Finding if finding.is_major]
     lately = sa.or_(rechecks.c.sent_at.is_(None), rechecks.c.sent_at > now - _REMEMBERED)
     query = (
@@ -65,10 +71,12 @@ def _major_errors(connection: sa.Connection, now: datetime) -> dict[int, int]:
         .where(recheck_slides.c.finding.in_(major), lately)
         .group_by(rechecks.c.station_id)
     )
-    return {station_id: count for station_id, count in connection.execute(query)}  # noqa: C416
+    return Counter({row.station_id: row[1] for row in connection.execute(query)})
 
 
-def _wrong_results(major_errors: int, discredited: list[str]) -> Iterator[Drift]:
+def _wrong_results(
+    major_errors: int, discredited: list[str], doubted: list[str]
+) -> Iterator[Drift]:
     if major_errors:
         yield Drift(
             "Major error on rechecking",
@@ -80,6 +88,12 @@ def _wrong_results(major_errors: int, discredited: list[str]) -> Iterator[Drift]
             "Results rest on a failed control",
             f"A stain control was changed to a failure. Still standing: {', '.join(discredited)}.",
             "Have the station withdraw these results, and stain new smears.",
+        )
+    if doubted:
+        yield Drift(
+            "Negatives were scanned again as positive",
+            f"Nobody has released the later scan of: {', '.join(doubted)}.",
+            "Have the station review the scan, and release the result again.",
         )
 
 

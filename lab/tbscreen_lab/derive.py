@@ -12,7 +12,7 @@ from sqlalchemy.dialects import postgresql, sqlite
 
 from tbscreen.reports.indicators import Counts, counts_by_day, first_release
 from tbscreen.reports.periods import Period
-from tbscreen.reports.results import Result, Smear
+from tbscreen.reports.results import DOUBTED, Result, Smear
 from tbscreen.reports.standing import results_of
 from tbscreen.store.codec import decode_record
 from tbscreen_lab.ancestry import Ancestry
@@ -145,6 +145,7 @@ def _entry(result: Result) -> str | None:
 
 
 def _columns(result: Result) -> dict[str, Any]:
+    decision = DOUBTED if result.doubted else result.decision
     reader, read_on = first_release(result) or (None, None)
     return {
         "reader": reader and storable(reader),
@@ -152,7 +153,7 @@ def _columns(result: Result) -> dict[str, Any]:
         "name": storable(result.name),
         "entry": _entry(result),
         "day": result.day,
-        "state": state_of(str(result.__struct_config__.tag), result.status, result.decision),
+        "state": state_of(str(result.__struct_config__.tag), result.status, decision),
         "content": msgspec.json.encode(result),
     }
 

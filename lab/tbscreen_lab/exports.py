@@ -17,7 +17,7 @@ from tbscreen.reports import dhis2, fhir
 from tbscreen.reports.indicators import MEASURES, SIMULATED, Counts, counts_in
 from tbscreen.reports.periods import Period
 from tbscreen.reports.register import REGISTER_HEADINGS, Person, register_rows, register_table
-from tbscreen.reports.results import Film, Smear
+from tbscreen.reports.results import Film, Proposal, Smear
 from tbscreen.reports.spreadsheet import RESULT_HEADINGS, Cell, csv_bytes, csv_chunks, result_cells
 from tbscreen_lab import listing, totals
 from tbscreen_lab.galleries import gallery_of
@@ -94,7 +94,7 @@ def counts_csv(engine: sa.Engine, selection: Selection) -> Iterator[bytes]:
 
 def period_of(selection: Selection) -> Period:
     if selection.period is None:
-        raise BadInput("Totals need a period. Give a quarter as 2026Q1 or a month as 202601.")
+        raise BadInput("Totals need a period. Choose one, as in --period 2026Q1 or 202601.")
     return selection.period
 
 
@@ -151,11 +151,15 @@ def reviewed_crops(
 ) -> Iterator[tuple[str, bytes]]:
     """Named files: each crop with a reviewer's verdict, then labels.csv."""
     labels: dict[str, str] = {}
+    simulated = 0
     for one in listing.every(engine, replace(selection, tests=("smear",))):
-        if one.result.simulated or not isinstance(one.result, Smear):
+        if not isinstance(one.result, Smear):
             continue
         for scan in one.result.scans:
             if scan.stain != stain or not (scan.confirmed or scan.rejected):
+                continue
+            if is_simulated(one.result, scan):
+                simulated += 1
                 continue
             with engine.connect() as connection:
                 crops = gallery_of(connection, one.station_id, scan).crops
@@ -165,12 +169,27 @@ def reviewed_crops(
                 if crop.label and name not in labels:
                     labels[name] = crop.label
                     yield name, crop.jpeg
+    if simulated and not labels:
+        raise BadInput(
+            f"Every reviewed {stain} scan in that selection is simulated or replayed "
+            f"({simulated} in all), and those are left out. Review real slides first."
+        )
     if not labels:
         raise BadInput(
             f"No reviewed {stain} candidates have arrived for that selection. "
             "Choose another stain, station or period."
         )
     yield "labels.csv", csv_bytes(("file", "label"), labels.items())
+
+
+def is_simulated(smear: Smear, scan: Proposal) -> bool:
+    """A release says so of its own scan; for any other, the camera does."""
+    for signed in smear.versions:
+        if signed.release.scan == scan.scan:
+            return signed.release.simulated
+    from tbscreen.devices.microscope import is_live  # which loads OpenCV
+
+    return not is_live(scan.camera)
 
 
 def write_zip(files: Iterable[tuple[str, bytes]], target: Path | IO[bytes]) -> None:

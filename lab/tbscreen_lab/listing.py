@@ -9,13 +9,13 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from tbscreen.reports.periods import Period
-from tbscreen.reports.results import Result, Status
+from tbscreen.reports.results import DOUBTED, Result, Status
 from tbscreen_lab.derive import decode_result, state_of, storable
 from tbscreen_lab.supervision_tables import results
 from tbscreen_lab.tables import stations
 
 DECISIONS = {
-    "smear": ("positive", "negative", "inconclusive", None),
+    "smear": ("positive", "negative", "inconclusive", DOUBTED, None),
     "xray": ("refer", "do not refer", "inconclusive"),
     "controls": ("passed", "failed", "not read"),
 }
@@ -43,7 +43,7 @@ class Selection:
             state_of(test, status, decision)
             for test in self.tests
             for status, decision in product(self.statuses or Status, DECISIONS[test])
-            if self.decision in ("", decision)
+            if self.decision in ("", decision, "negative" if decision == DOUBTED else "")
         ]
 
     @property

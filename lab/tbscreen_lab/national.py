@@ -16,7 +16,7 @@ from tbscreen.core.errors import TbscreenError
 from tbscreen.reports.dhis2 import Dhis2Ids, data_value_set, deletions, import_problems
 from tbscreen.reports.fhir import fhir_chunks, transaction_problem
 from tbscreen.reports.indicators import Counts
-from tbscreen.reports.results import Result, Status
+from tbscreen.reports.results import Result, Smear, Status
 from tbscreen.settings import BadSettings, read_settings
 from tbscreen.sync.errors import BadAddress
 from tbscreen.sync.link import checked_url
@@ -129,7 +129,11 @@ def push_fhir(
 def _is_held_back(result: Result, preliminary: bool) -> bool:
     unsigned = result.status in (Status.WAITING, Status.PRELIMINARY)
     never_released = unsigned and not getattr(result, "versions", ())
-    return result.simulated or (never_released and not preliminary)
+    if not never_released:
+        return result.simulated
+    if preliminary and isinstance(result, Smear) and result.proposal:
+        return exports.is_simulated(result, result.proposal)
+    return not preliminary
 
 
 def _send(

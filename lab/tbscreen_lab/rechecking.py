@@ -72,7 +72,10 @@ def draw(
         and not (smear.twin or smear.simulated)
     ]
     if not eligible:
-        raise BadInput(f"That station has no graded, released slides in {period}. Choose another.")
+        raise BadInput(
+            f"That station has no graded, released slides in {period}, other than any that are "
+            "simulated or share a number. Choose another."
+        )
     chosen = sorted(random.SystemRandom().sample(range(len(eligible)), min(size, len(eligible))))
     with writing(engine) as connection:
         new = upsert(connection, rechecks).values(

@@ -14,7 +14,7 @@ from tbscreen_lab.database import DatabaseUnavailable, open_database, writing
 from tbscreen_lab.keys import shared_secret
 from tbscreen_lab.main import main
 from tbscreen_lab.tables import metadata, stations
-from tests.support import refusal
+from tests.support import refusal, run
 
 
 def test_the_migrations_make_the_tables_that_the_code_describes(engine):
@@ -72,3 +72,11 @@ def test_a_damaged_file_is_reported_in_one_line(tmp_path):
         file.seek((page - 1) * size)
         file.write(bytes(size))
     assert "malformed" in refusal(main, "user", "list", "--db", path)
+
+
+def test_inviting_makes_a_new_lab_only_where_it_is_told_to_and_says_so(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path))
+    monkeypatch.delenv("TBSCREEN_LAB_DB", raising=False)
+    assert "There is no lab" in refusal(main, "invite", "Gulu")
+    said = [run(main, "invite", "Gulu", "--db", tmp_path / "lab.sqlite").stderr for _ in "ab"]
+    assert ["Made a new, empty lab" in text for text in said] == [True, False]

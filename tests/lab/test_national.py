@@ -290,3 +290,19 @@ def test_only_candidates_with_a_verdict_are_exported_for_training(engine, databa
         assert set(archive.namelist()) == {path.name for path in (tmp_path / "crops").iterdir()}
     line = refusal(main, "export", "crops", tmp_path / "zn", "--db", database, "--stain", "zn")
     assert "No reviewed zn candidates" in line
+
+
+def test_no_simulated_scan_is_trained_on_or_pushed_whatever_follows_it(
+    engine, database, clinic, push, tmp_path
+):
+    for serial in (5, 6, 7):
+        name, gallery = clinic.register(serial), pack_gallery([GalleryItem(0, 900, b"crop")])
+        scan = clinic.scan(name, "scanty", 5, gallery, camera="simulated")
+        clinic.review(name, scan, (0,), ())
+    clinic.release(name, "scanty", scan=scan, simulated=True)
+    clinic.release(name, "1+", version=2)
+    clinic.release("2026-6-1", "1+")
+    deliver(engine, "Hill", clinic)
+    line = refusal(main, "export", "crops", tmp_path / "crops", "--db", database)
+    assert "simulated or replayed (3 in all)" in line
+    assert json_lines(*push("fhir"), "--preliminary")[0]["held_back"] == 1

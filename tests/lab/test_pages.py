@@ -278,3 +278,18 @@ def test_a_station_is_found_whatever_the_case_and_accents(supervisor):
     for search in ("émer", "EMERAUDE"):
         page = words(supervisor.get(f"/?search={search}"))
         assert ("Lac Émeraude" in page, "Hill" in page) == (True, False)
+
+
+def test_a_negative_scanned_again_as_positive_is_flagged_until_it_is_released_again(
+    engine, supervisor
+):
+    clinic = Clinic(now=now().isoformat())
+    clinic.scan(name := clinic.slide(1, "negative"), "2+", 200)
+    deliver(engine, "Hill", clinic)
+    assert "Negative – Final Later scan positive" in words(
+        supervisor.get("/results?decision=negative")
+    )
+    assert f"later scan of: {name}." in words(supervisor.get("/alerts"))
+    clinic.release(name, "negative", version=2, reason="Stain deposit")
+    deliver(engine, "Hill", clinic)
+    assert "Nothing needs attention" in supervisor.get("/alerts").text

@@ -49,14 +49,14 @@ class Clinic:
         self.add(name, specimen)
         return name
 
-    def start_scan(self, name):
+    def start_scan(self, name, camera=""):
         started = ScanStarted(
             name, "auramine", "ab" * 32, "auramine", 250_000, SCALE, PAPER_CALIBRATION
         )
-        return self.add(name, started)
+        return self.add(name, started, camera=camera)
 
-    def scan(self, name, grade, bacilli=0, gallery=None):
-        scan = self.start_scan(name)
+    def scan(self, name, grade, bacilli=0, gallery=None, camera=""):
+        scan = self.start_scan(name, camera)
         evidence = Evidence(53, LENGTH_UM2, bacilli, bacilli)
         decision, grade = decision_for(Grade(grade)), Grade(grade)
         result = ScanResult(name, scan, scan, decision, grade, False, SCALE, "paper", evidence, {})

@@ -1,7 +1,9 @@
 import pytest
 
+from tbscreen.core.grading import Grade
 from tbscreen.station.anonymity import without_names
 from tbscreen.station.home import Home
+from tbscreen.station.specimens import reject_specimen
 from tests.station.desk import Desk
 
 
@@ -30,3 +32,13 @@ def test_typed_text_loses_the_names_and_numbers_of_patients_and_nothing_else(des
     own = desk.patient("Zoë N’Diaye de la Cruz", clinic_number="12")
     desk.patient("Hope Okello", phone="0772123456", clinic_number="K-12345")
     assert without_names(desk.store, typed, own) == (stored or typed)
+
+
+def test_no_record_holds_a_name_that_was_typed_into_a_remark_or_a_reason(desk):
+    patient, typed = desk.patient("Amina Okello"), "as amina said"
+    released = desk.specimen(patient, remarks=typed, xpert=typed)
+    desk.by_eye(released)
+    desk.by_eye(released, Grade.ONE_PLUS, version=2, reason=typed)
+    reject_specimen(desk.store, desk.specimen(patient), typed)
+    stored = b"".join(record.content for record in desk.store.records())
+    assert (stored.count(b"as *** said"), stored.count(b"amina")) == (4, 0)

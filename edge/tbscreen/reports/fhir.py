@@ -229,6 +229,8 @@ def _conclusion(result: Smear | Film) -> str:
         parts.append(f"This corrects: {_text(replace(result, versions=earlier))}.")
     if result.simulated:
         parts.append("Simulated or replayed pictures: this is not a patient's result.")
+    if result.doubted:
+        parts.append("A later scan of this slide was positive, and has not been released.")
     if result.twin:
         parts.append("Another result from this station has the same number; check the patient.")
     return " ".join(parts)

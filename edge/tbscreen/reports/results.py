@@ -10,6 +10,8 @@ from tbscreen.core.grading import Grade
 from tbscreen.core.sequential import Decision
 from tbscreen.core.xray_records import XrayReading, XrayRelease, XrayResult
 
+DOUBTED = "later scan positive"
+
 
 class Status(StrEnum):
     WAITING = "waiting"  # registered, not yet read
@@ -28,6 +30,7 @@ class Outcome(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, tag
     status: Status
     twin: bool = False  # another copy of the station has its own history under this name
     unreadable: bool = False  # a record could not be read, so no result can be said to stand
+    doubted: bool = False  # released as negative, and a later scan was positive
 
     @property
     def released(self) -> bool:
@@ -40,7 +43,8 @@ class Outcome(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, tag
 
     @property
     def warning(self) -> str:
-        return ", ".join(["simulated"] * self.simulated + ["same number"] * self.twin)
+        flags = {"simulated": self.simulated, "same number": self.twin, DOUBTED: self.doubted}
+        return ", ".join(words for words, applies in flags.items() if applies)
 
 
 class Proposal(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -52,6 +56,7 @@ class Proposal(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     bundle_sha256: str
     stain: str
     scale: str
+    camera: str = ""
     decision: Decision = Decision.INCONCLUSIVE
     grade: Grade = Grade.INCOMPLETE
     provisional: bool = False

@@ -115,7 +115,7 @@ def _smears(history: History) -> list[Result]:
 
 
 def _smear(key: str, records: Sequence[Record]) -> Smear:
-    specimen, unreadable = None, False
+    specimen, unreadable, positive_since_release = None, False, False
     scans: dict[str, Proposal] = {}
     versions: list[Signed] = []
     for record, body in _bodies(records):
@@ -123,6 +123,7 @@ def _smear(key: str, records: Sequence[Record]) -> Smear:
             specimen = body
         elif isinstance(body, Release):
             versions.append(Signed(record.at, body))
+            positive_since_release = False
         elif isinstance(body, ScanStarted):
             scan = _started(record, body)
             scans[scan.scan] = scan
@@ -136,6 +137,7 @@ def _smear(key: str, records: Sequence[Record]) -> Smear:
                 scale=body.scale,
             )
             scans[body.scan] = _finished(scans.get(body.scan, unnamed), body, record.attachments)
+            positive_since_release |= body.decision is Decision.POSITIVE
         elif isinstance(body, Review):
             if body.scan in scans:
                 scans[body.scan] = _reviewed(scans[body.scan], body, record.attachments)
@@ -151,7 +153,7 @@ def _smear(key: str, records: Sequence[Record]) -> Smear:
         status = _signed_status(versions)
     else:
         status = Status.PRELIMINARY if scans else Status.WAITING
-    return Smear(
+    smear = Smear(
         key=key,
         station=records[-1].station,
         name=records[0].subject,
@@ -163,6 +165,8 @@ def _smear(key: str, records: Sequence[Record]) -> Smear:
         scans=tuple(scans.values()),
         versions=tuple(versions),
     )
+    doubted = positive_since_release and smear.released and smear.decision is Decision.NEGATIVE
+    return replace(smear, doubted=True) if doubted else smear
 
 
 def _started(record: Record, started: ScanStarted) -> Proposal:
@@ -173,6 +177,7 @@ def _started(record: Record, started: ScanStarted) -> Proposal:
         bundle_sha256=started.bundle_sha256,
         stain=started.stain,
         scale=started.scale,
+        camera=started.camera,
     )
 
 

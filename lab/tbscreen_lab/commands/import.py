@@ -60,8 +60,8 @@ def command(files: tuple[Path, ...], db: str | None) -> None:
                 print_json({"file": str(path), "receipts": str(receipts), **asdict(imported)})
             else:
                 print(
-                    f"{printable(imported.station)}: {imported.records} new records, "
-                    f"{imported.pictures} new pictures, {imported.refused} refused. "
+                    f"{printable(imported.station)}: new records {imported.records}, "
+                    f"new pictures {imported.pictures}, refused {imported.refused}. "
                     f"Receipts: {printable(receipts)}"
                 )
             if imported.damaged:

@@ -26,7 +26,8 @@ def command(name: str, usb: Path | None, db: str | None) -> None:
     from tbscreen_lab.database import writing
     from tbscreen_lab.sync.enrolment import CODE_LASTS, invitation_file, invite, lab_key
 
-    with opened(db, create=True) as engine:
+    # With --db forgotten, a second lab would give out codes that the real one refuses.
+    with opened(db, create=db is not None) as engine:
         key = lab_key(engine)
         with writing(engine) as connection:
             code = invite(connection, name)

@@ -25,6 +25,10 @@ class Chart:
     bars: bool = False
 
     @property
+    def has_values(self) -> bool:
+        return any(one.amount is not None for one in self.values)
+
+    @property
     def step(self) -> float:
         """Between grid lines: the least round number that leaves room for every mark."""
         peak = max(one.interval[1] if one.interval else one.amount or 0 for one in self.values)

@@ -10,7 +10,7 @@ from flask.typing import ResponseReturnValue
 from tbscreen.reports.results import Film, Smear, Status
 from tbscreen_lab import listing
 from tbscreen_lab.derive import storable
-from tbscreen_lab.discredited import is_discredited
+from tbscreen_lab.doubts import is_discredited
 from tbscreen_lab.galleries import gallery_of, pictures_named
 from tbscreen_lab.pages import common
 from tbscreen_lab.pages.common import PAGE_ROWS, engine

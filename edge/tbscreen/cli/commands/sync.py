@@ -46,7 +46,7 @@ def command(usb: Path | None) -> None:
     else:
         print(
             f"Records at the lab: {backlog.delivered}. {'On the stick' if usb else 'Waiting'}: "
-            f"{backlog.waiting} records, {backlog.pictures_waiting} pictures."
+            f"records {backlog.waiting}, pictures {backlog.pictures_waiting}."
         )
         if diverged:
             print(

@@ -1,4 +1,4 @@
-"""Results that stand although their stain batch was found to have failed after their release."""
+"""Released results that later evidence speaks against: a failed control, or a positive scan."""
 
 from collections import defaultdict
 from collections.abc import Collection
@@ -7,7 +7,7 @@ from datetime import date, timedelta
 import sqlalchemy as sa
 
 from tbscreen.core.sequential import Decision
-from tbscreen.reports.results import Controls, Result, Smear, Status
+from tbscreen.reports.results import DOUBTED, Controls, Result, Smear, Status
 from tbscreen_lab.derive import decode_result, state_of, storable
 from tbscreen_lab.supervision_tables import results
 
@@ -25,13 +25,10 @@ def is_discredited(connection: sa.Connection, station_id: int, result: Result) -
 
 def discredited_since(
     connection: sa.Connection, first_day: date, station_ids: Collection[int] | None
-) -> dict[int, list[str]]:
+) -> defaultdict[int, list[str]]:
     """Specimens by station, for the batches stained from that day on."""
-    recent = [results.c.day.between(first_day, date.max - _STAINED_WITHIN)]
-    if station_ids is not None:
-        recent.append(results.c.station_id.in_(station_ids))
     found = defaultdict(list)
-    for station_id, batch in _amended(connection, *recent):
+    for station_id, batch in _amended(connection, *_recent(first_day, station_ids)):
         near = sa.select(results.c.content).where(
             results.c.station_id == station_id,
             results.c.day.between(batch.day - _STAINED_WITHIN, batch.day + _STAINED_WITHIN),
@@ -39,6 +36,25 @@ def discredited_since(
         read = map(decode_result, connection.scalars(near.order_by(results.c.day, results.c.id)))
         found[station_id] += [one.name for one in read if _batch_behind(one) == batch.name]
     return found
+
+
+def doubted_since(
+    connection: sa.Connection, first_day: date, station_ids: Collection[int] | None
+) -> defaultdict[int, list[str]]:
+    """Negative specimens by station, for those received from that day on."""
+    states = [state_of("smear", status, DOUBTED) for status in (Status.FINAL, Status.CORRECTED)]
+    query = sa.select(results.c.station_id, results.c.name).where(
+        results.c.state.in_(states), *_recent(first_day, station_ids)
+    )
+    found = defaultdict(list)
+    for station_id, name in sorted(connection.execute(query)):
+        found[station_id].append(name)
+    return found
+
+
+def _recent(first_day: date, station_ids: Collection[int] | None) -> list[sa.ColumnElement[bool]]:
+    days = results.c.day.between(first_day, date.max - _STAINED_WITHIN)
+    return [days] if station_ids is None else [days, results.c.station_id.in_(station_ids)]
 
 
 def _amended(
