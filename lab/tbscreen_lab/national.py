@@ -1,7 +1,7 @@
 """Sending results to a FHIR server and totals to DHIS2."""
 
 import ssl
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import islice
@@ -26,7 +26,7 @@ from tbscreen_lab.listing import Listed, Selection
 from tbscreen_lab.supervision_tables import dhis2_cells, fhir_receipts, results
 
 _RESULTS_AT_ONCE = 50
-_LOOKED_UP_AT_ONCE = 1000
+_RECEIPTS_AT_ONCE = 1000
 _MOST_REFUSALS = 200
 _MOST_REPLY_BYTES = 2**24
 _TIMEOUT = httpx.Timeout(120, connect=15)
@@ -96,7 +96,7 @@ def push_fhir(
     pushed = Pushed()
 
     def due() -> Iterator[Listed]:
-        while piece := list(islice(found, _LOOKED_UP_AT_ONCE)):
+        while piece := list(islice(found, _RECEIPTS_AT_ONCE)):
             held = {one.id for one in piece if _is_held_back(one.result, preliminary)}
             # What the server holds must be followed up, whatever it has become.
             with engine.connect() as connection:
@@ -108,13 +108,16 @@ def push_fhir(
     with engine.connect() as connection:
         has_accepted = connection.scalar(receipts.limit(1)) is not None
     queue = due()
-    with _client(server, "Bearer", "application/fhir+json") as client:
+    with (
+        _client(server, "Bearer", "application/fhir+json") as client,
+        _acknowledging(engine, server) as acknowledge,
+    ):
         while batch := list(islice(queue, _RESULTS_AT_ONCE)):
             for part, problem in _send(client, server, batch):
                 if problem:
                     pushed.problems.append(f"{part[0].station} {part[0].result.name}: {problem}")
                 else:
-                    _acknowledge(engine, server, part)
+                    acknowledge(part)
                     pushed.accepted += len(part)
             # Otherwise there is no limit, or old refusals would in time block every later result.
             if len(pushed.problems) >= _MOST_REFUSALS and not (has_accepted or pushed.accepted):
@@ -150,14 +153,32 @@ def _send(
         yield batch, problem
 
 
-def _acknowledge(engine: sa.Engine, server: Server, batch: Sequence[Listed]) -> None:
-    with writing(engine) as connection:
-        insert = upsert(connection, fhir_receipts)
-        newer = insert.on_conflict_do_update(
-            index_elements=["server", "result_id"], set_={"revision": insert.excluded.revision}
-        )
-        rows = [{"server": server.base, "result_id": x.id, "revision": x.revision} for x in batch]
-        connection.execute(newer, rows)
+@contextmanager
+def _acknowledging(
+    engine: sa.Engine, server: Server
+) -> Iterator[Callable[[Sequence[Listed]], None]]:
+    """Receipts are stored many at a time, since a commit can take longer than a request."""
+    base, rows = server.base, list[dict[str, object]]()
+
+    def store() -> None:
+        with writing(engine) as connection:
+            insert = upsert(connection, fhir_receipts)
+            newer = insert.on_conflict_do_update(
+                index_elements=["server", "result_id"], set_={"revision": insert.excluded.revision}
+            )
+            connection.execute(newer, rows)
+        rows.clear()
+
+    def acknowledge(batch: Sequence[Listed]) -> None:
+        rows.extend({"server": base, "result_id": x.id, "revision": x.revision} for x in batch)
+        if len(rows) >= _RECEIPTS_AT_ONCE:
+            store()
+
+    try:
+        yield acknowledge
+    finally:
+        if rows:
+            store()
 
 
 def push_dhis2(engine: sa.Engine, selection: Selection, server: Server, ids: Dhis2Ids) -> Pushed:

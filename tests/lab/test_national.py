@@ -5,6 +5,7 @@ import json
 import threading
 import zipfile
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from unittest.mock import Mock
 
 import pytest
 
@@ -138,6 +139,15 @@ def test_refused_results_that_pile_up_hold_up_no_later_one(
     json_lines(*push("fhir"), "--station", "Lake")
     deliver(engine, "Valley", clinic)
     assert json.loads(run(*push("fhir"), "--json").stdout)["accepted"] == 4
+
+
+def test_a_push_that_is_interrupted_keeps_its_receipts(push, monkeypatch):
+    monkeypatch.setattr(national, "_RESULTS_AT_ONCE", 3)
+    answers = iter([national._post, Mock(side_effect=KeyboardInterrupt)])
+    with monkeypatch.context() as patch:
+        patch.setattr(national, "_post", lambda *request: next(answers)(*request))
+        assert "Stopped" in refusal(*push("fhir"))
+    assert json_lines(*push("fhir"))[0]["accepted"] == 1
 
 
 def test_whatever_the_fhir_server_holds_is_followed_up(engine, clinic, server, push):

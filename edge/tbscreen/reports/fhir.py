@@ -274,12 +274,15 @@ def _instant(text: str) -> str | None:
 def _pruned(value: Any) -> Any:
     """FHIR forbids nulls, control characters, and empty text, lists and objects."""
     if isinstance(value, str):
-        if value.isprintable():
-            return value.strip() or None
         return " ".join(value.translate(_CONTROL_CHARACTERS).replace("\ufeff", "").split()) or None
+    if isinstance(value, dict):
+        kept = {}
+        for key, item in value.items():
+            # Most values are plain text, and a call for each is half the cost of an export.
+            plain = type(item) is str and item.isprintable()
+            if (item := item.strip() or None if plain else _pruned(item)) is not None:
+                kept[key] = item
+        return kept or None
     if isinstance(value, list):
         return [item for item in map(_pruned, value) if item is not None] or None
-    if isinstance(value, dict):
-        items = ((key, _pruned(item)) for key, item in value.items())
-        return {key: item for key, item in items if item is not None} or None
     return value

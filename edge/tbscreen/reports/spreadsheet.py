@@ -12,7 +12,7 @@ from tbscreen.reports.results import Film, Result, Smear
 Cell = str | int | float | date | None
 
 # Where lists are not separated by commas, a spreadsheet misses the quotes and splits at these.
-_FORMULA = re.compile(r'(^|[;\t\r\n])(?=[\s"]*+[=+\-@＝＋－＠])')  # noqa: RUF001
+_FORMULA = re.compile(r'(?:^|[;\t\r\n])(?=[\s"]*+[=+\-@＝＋－＠])')  # noqa: RUF001
 _CHUNK_CHARACTERS = 2**16
 
 RESULT_HEADINGS = (
@@ -53,7 +53,7 @@ def csv_chunks(headings: Sequence[str], rows: Iterable[Sequence[Cell]]) -> Itera
 
 
 def _as_text(cell: str) -> str:
-    return _FORMULA.sub(r"\1'", cell)
+    return _FORMULA.sub(lambda start: f"{start[0]}'", cell)
 
 
 def csv_bytes(headings: Sequence[str], rows: Iterable[Sequence[Cell]]) -> bytes:

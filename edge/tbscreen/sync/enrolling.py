@@ -3,15 +3,18 @@
 import hmac
 import secrets
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import msgspec
 
 from tbscreen.core.errors import BadInput
-from tbscreen.store.database import Store
 from tbscreen.sync import names
 from tbscreen.sync.errors import BadCode
 from tbscreen.sync.ledger import Comparison, Enrolment, Ledger
 from tbscreen.sync.wire import Enrol, Hash, Line
+
+if TYPE_CHECKING:  # the lab imports this module, and has no use for a station's store
+    from tbscreen.store.database import Store
 
 INVITATION_SUFFIX = ".invitation"
 
@@ -49,7 +52,7 @@ def proposed_enrolment(ledger: Ledger, invitation: Invitation) -> Enrolment:
     return Enrolment(invitation.name, "", invitation.lab_key, seed, code)
 
 
-def enrol_message(store: Store, enrolment: Enrolment) -> Enrol:
+def enrol_message(store: "Store", enrolment: Enrolment) -> Enrol:
     first = store.db.execute("SELECT hash FROM records WHERE seq = 1").fetchone()
     return Enrol(enrolment.code, store.station, first[0] if first else "", enrolment.certificate)
 

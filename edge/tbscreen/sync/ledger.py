@@ -2,16 +2,18 @@
 
 from collections.abc import Iterator, Sequence
 from datetime import datetime
-from typing import Literal, TypeVar
+from typing import TYPE_CHECKING, Literal, TypeVar
 
 import msgspec
 from nacl.signing import SigningKey, VerifyKey
 
-from tbscreen.store.database import Store
 from tbscreen.sync.errors import NotEnrolled
 from tbscreen.sync.feedback import Feedback
 from tbscreen.sync.names import set_sharing
 from tbscreen.sync.wire import NO_RECORD, SHORT_HASH, Held, Holdings, Mark, Message, Offer
+
+if TYPE_CHECKING:  # the lab imports this module, and has no use for a station's store
+    from tbscreen.store.database import Store
 
 Value = TypeVar("Value")
 Route = Literal["link", "usb"]
@@ -61,7 +63,7 @@ class Failure(msgspec.Struct, frozen=True):
 
 
 class Ledger:
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: "Store") -> None:
         self.store = store
 
     def read(self, name: str, shape: type[Value]) -> Value | None:

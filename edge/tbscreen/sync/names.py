@@ -5,12 +5,14 @@ pictures, read from the erasable table at the moment of sending.
 """
 
 from dataclasses import dataclass
-from typing import Annotated, ClassVar
+from typing import TYPE_CHECKING, Annotated, ClassVar
 
 import msgspec
 
-from tbscreen.store.database import Store
 from tbscreen.sync.wire import MAX_ITEMS
+
+if TYPE_CHECKING:  # the lab imports this module, and has no use for a station's store
+    from tbscreen.store.database import Store
 
 _SUBJECT = "name sharing"
 _PATIENTS_PER_RECORD = 50
@@ -46,11 +48,11 @@ class Person(msgspec.Struct, frozen=True):
 Details = Annotated[dict[PatientCode, Person | None], msgspec.Meta(max_length=MAX_ITEMS)]
 
 
-def is_sharing(store: Store) -> bool:
+def is_sharing(store: "Store") -> bool:
     return store.db.execute("SELECT 1 FROM sharing_names WHERE is_on").fetchone() is not None
 
 
-def set_sharing(store: Store, on: bool, supervisor: str) -> None:
+def set_sharing(store: "Store", on: bool, supervisor: str) -> None:
     with store.transaction():
         if on == is_sharing(store):
             return
@@ -60,7 +62,7 @@ def set_sharing(store: Store, on: bool, supervisor: str) -> None:
             store.db.execute("INSERT INTO changed_patients SELECT code FROM patients")
 
 
-def record_changes(store: Store) -> None:
+def record_changes(store: "Store") -> None:
     """Note in the chain whose details have changed since the last sync."""
     if not has_changes(store):
         return
@@ -72,11 +74,11 @@ def record_changes(store: Store) -> None:
         store.db.execute("DELETE FROM changed_patients")
 
 
-def has_changes(store: Store) -> bool:
+def has_changes(store: "Store") -> bool:
     return store.db.execute("SELECT 1 FROM changed_patients LIMIT 1").fetchone() is not None
 
 
-def details_of(store: Store, shared: PatientsShared) -> bytes:
+def details_of(store: "Store", shared: PatientsShared) -> bytes:
     details: Details = dict.fromkeys(shared.patients)
     if is_sharing(store):
         query = "SELECT name, address, phone FROM patients WHERE code = ?"

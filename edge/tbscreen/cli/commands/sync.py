@@ -39,9 +39,10 @@ def command(usb: Path | None) -> None:
     with home.open_store() as store:
         ledger = Ledger(store)
         diverged, feedback = ledger.comparison().diverged, ledger.unopened_feedback()
-        bundles = [str(one.path) for one in syncing.offered_bundles(home, ledger) if one.path]
+        offered = syncing.offered_bundles(home, ledger)
+    bundles = {str(one.path): one.offer.name for one in offered if one.path}
     if options.wants_json():
-        news = {"diverged": diverged, "feedback": feedback, "bundles": bundles}
+        news = {"diverged": diverged, "feedback": feedback, "bundles": list(bundles)}
         print_json({**asdict(backlog), **news})
     else:
         print(
@@ -55,9 +56,9 @@ def command(usb: Path | None) -> None:
             )
         if feedback:
             print("The lab has sent feedback. Read it on the kiosk's Sync page.")
-        for path in bundles:
-            install = f"tbscreen bundle install {shlex.quote(path)}"
-            print(f"The lab offers a bundle. To accept it: {install}")
+        for path, name in bundles.items():
+            words = ["tbscreen", "bundle", "install", path, "--data", str(home.folder)]
+            print(printable(f"The lab offers the bundle {name}. To accept it: {shlex.join(words)}"))
     if backlog.refused:
         first = backlog.refused[0]
         raise SyncError(
