@@ -6,6 +6,7 @@ import msgspec
 from tbscreen.core.clinic_records import Release
 from tbscreen.core.grading import Grade
 from tbscreen.kiosk.pages.reports import ROWS_A_PAGE
+from tbscreen.reports.periods import Period
 from tbscreen.station import clock
 from tbscreen.sync.feedback import Feedback, RecheckedSlide
 from tests.kiosk import rig
@@ -140,7 +141,8 @@ def test_a_negative_stops_printing_as_final_once_a_rescan_finds_candidates(clien
 def test_a_false_negative_found_by_the_lab_is_in_doubt_until_it_is_amended(client, desk):
     desk.by_eye(specimen := desk.specimen())
     slide = RecheckedSlide(specimen, Grade.NEGATIVE, Grade.TWO_PLUS, "HFN")
-    message = "1", Feedback.kind, msgspec.json.encode(Feedback("2027Q1", "Lab", slides=(slide,)))
+    feedback = Feedback(str(Period.quarter_of(clock.now())), "Lab", slides=(slide,))
+    message = "1", Feedback.kind, msgspec.json.encode(feedback)
     with desk.store.transaction():
         desk.store.db.execute(
             "INSERT INTO lab_messages (name, kind, body) VALUES (?, ?, ?)", message

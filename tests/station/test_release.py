@@ -10,7 +10,7 @@ from tbscreen.core.grading import SCALES, Grade
 from tbscreen.core.sequential import Decision, Evidence
 from tbscreen.station import clock
 from tbscreen.station.batches import record_controls
-from tbscreen.station.doubts import doubt_about
+from tbscreen.station.doubts import Doubts
 from tbscreen.station.entry import Refused
 from tbscreen.station.release import release_scan
 from tbscreen.station.review import Reading
@@ -268,7 +268,7 @@ def test_a_negative_by_eye_entered_after_auramine_has_faded_takes_a_reason(desk)
 
 def test_candidates_found_after_a_negative_put_it_in_doubt_until_they_are_settled(desk):
     def in_doubt():
-        return doubt_about(desk.store, desk.site, desk.case(specimen).released)
+        return Doubts(desk.store, desk.site).about(desk.case(specimen).released)
 
     first = desk.scan(specimen := desk.specimen(), candidates=3)
     desk.review(first, confirmed=[0], rejected=[1])

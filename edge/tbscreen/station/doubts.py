@@ -1,8 +1,12 @@
 """Released results that something has since called into question. None of them prints as final."""
 
+from contextlib import suppress
+from datetime import datetime
+
 from tbscreen.core.clinic_records import Release, Specimen
-from tbscreen.core.grading import Grade
+from tbscreen.core.errors import BadInput
 from tbscreen.core.sequential import Decision
+from tbscreen.reports.periods import Period
 from tbscreen.station.batches import batch_named, recent_batches
 from tbscreen.station.finding import N_
 from tbscreen.station.review import has_found_more, readings_of
@@ -16,35 +20,55 @@ _FALSE_RESULTS = ("HFN", "LFN", "HFP", "LFP")
 _SCANS_LISTED, _SLIDES_OF_A_BATCH = 200, 200
 
 
-def doubt_about(store: Store, site: Site, release: Release | None) -> str:
-    """Why the result must not be relied on, as text to translate; or nothing."""
-    return _doubt(store, site, release, _disputed(store)) if release else ""
+class Doubts:
+    """Make one for each page: it reads the lab's feedback once."""
+
+    def __init__(self, store: Store, site: Site) -> None:
+        self._store, self._site = store, site
+        self._disputed = disputed_by_the_lab(store)
+
+    def about(self, release: Release | None) -> str:
+        """Why the result must not be relied on, as text to translate; or nothing."""
+        if release is None:
+            return ""
+        store, definite = self._store, release.decision is not Decision.INCONCLUSIVE
+        if definite and release.batch and batch_named(store, release.batch).failed:
+            return N_("A control was found to have failed. Do not rely on this result.")
+        if release.specimen in self._disputed:
+            return N_("The lab's recheck disagrees. Recall the patient, and amend this result.")
+        if release.decision is not Decision.POSITIVE and any(
+            has_found_more(store, one) for one in readings_of(store, self._site, release.specimen)
+        ):
+            return N_(
+                "Possible bacilli have been found since. Review them, and release a new result."
+            )
+        return ""
+
+    def specimens(self) -> list[Specimen]:
+        store = self._store
+        names = register.scanned_since_release(store, _SCANS_LISTED) | self._disputed
+        for batch in recent_batches(store):
+            if batch.failed:
+                slides = register.in_batch(store, batch.batch, _SLIDES_OF_A_BATCH)
+                names |= {specimen.specimen for specimen, _ in slides}
+        found = filter(None, (register.standing(store, name) for name in sorted(names)))
+        return [specimen for specimen, release in found if self.about(release)]
 
 
-def specimens_in_doubt(store: Store, site: Site) -> list[Specimen]:
-    disputed = _disputed(store)
-    names = register.scanned_since_release(store, _SCANS_LISTED) | {name for name, _ in disputed}
-    for batch in recent_batches(store):
-        if batch.failed:
-            slides = register.in_batch(store, batch.batch, _SLIDES_OF_A_BATCH)
-            names |= {specimen.specimen for specimen, _ in slides}
-    found = filter(None, (register.standing(store, name) for name in sorted(names)))
-    return [one for one, release in found if release and _doubt(store, site, release, disputed)]
+def disputed_by_the_lab(store: Store) -> set[str]:
+    """The specimens whose result a recheck found false, and which has not been amended."""
+    disputed = set()
+    for feedback in Ledger(store).feedback():
+        for slide in (one for one in feedback.slides if one.error in _FALSE_RESULTS):
+            specimen, release = register.standing(store, slide.specimen) or (None, None)
+            stands = release is not None and release.grade is slide.reported
+            if specimen and stands and _may_be_from(feedback.period, specimen):
+                disputed.add(slide.specimen)
+    return disputed
 
 
-def _doubt(store: Store, site: Site, release: Release, disputed: set[tuple[str, Grade]]) -> str:
-    definite = release.decision is not Decision.INCONCLUSIVE
-    if definite and release.batch and batch_named(store, release.batch).failed:
-        return N_("A control was found to have failed. Do not rely on this result.")
-    if (release.specimen, release.grade) in disputed:
-        return N_("The lab's recheck disagrees. Recall the patient, and amend this result.")
-    if release.decision is not Decision.POSITIVE and any(
-        has_found_more(store, reading) for reading in readings_of(store, site, release.specimen)
-    ):
-        return N_("Possible bacilli have been found since. Review them, and release a new result.")
-    return ""
-
-
-def _disputed(store: Store) -> set[tuple[str, Grade]]:
-    slides = (slide for feedback in Ledger(store).feedback() for slide in feedback.slides)
-    return {(slide.specimen, slide.reported) for slide in slides if slide.error in _FALSE_RESULTS}
+def _may_be_from(period: str, specimen: Specimen) -> bool:
+    """A station that lost its card may have given the number to another patient since."""
+    with suppress(BadInput):
+        return datetime.fromisoformat(specimen.received_at).date() in Period.parse(period)
+    return True

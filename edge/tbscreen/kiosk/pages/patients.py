@@ -1,6 +1,5 @@
 """Finding, registering and looking at a patient."""
 
-from functools import partial
 from typing import Any
 
 from flask import Blueprint, abort, current_app, flash, redirect, render_template, request, url_for
@@ -12,7 +11,7 @@ from tbscreen.kiosk.context import Tile, current_site, current_store, current_us
 from tbscreen.kiosk.kiosk import offered_rows
 from tbscreen.kiosk.language import N_, _
 from tbscreen.station import clock
-from tbscreen.station.doubts import doubt_about
+from tbscreen.station.doubts import Doubts
 from tbscreen.station.entry import tidy
 from tbscreen.station.patients import (
     birth_year_from,
@@ -75,7 +74,7 @@ def page(code: str) -> str:
         "patient.html",
         patient=known_patient(current_store(), code),
         specimens=register.of_patient(current_store(), code),
-        doubt_about=partial(doubt_about, current_store(), current_site()),
+        doubt_about=Doubts(current_store(), current_site()).about,
         rows=offered_rows("patient_rows", code),
     )
 

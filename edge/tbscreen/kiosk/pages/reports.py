@@ -3,7 +3,6 @@
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from functools import partial
 
 from flask import Blueprint, Response, flash, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
@@ -15,7 +14,7 @@ from tbscreen.reports.periods import Period
 from tbscreen.reports.register import SLOTS, register_rows
 from tbscreen.reports.standing import results_of
 from tbscreen.station import clock
-from tbscreen.station.doubts import doubt_about
+from tbscreen.station.doubts import Doubts
 from tbscreen.station.entry import one_of
 from tbscreen.station.exports import TABLES, csv_name, csv_of, export_csv
 from tbscreen.station.installation import Installation
@@ -70,7 +69,7 @@ def register_page(year: int = _PAST_THE_END[0], serial: int = _PAST_THE_END[1]) 
         "register.html",
         rows=rows,
         slots=SLOTS,
-        doubt_about=partial(doubt_about, store, current_site()),
+        doubt_about=Doubts(store, current_site()).about,
         patients=patients_coded(store, [row.request.patient for row in rows]),
         older=_page_before(*shown[-1]) if len(keys) > ROWS_A_PAGE else None,
         newer=_page_before(newer[-1][0], newer[-1][1] + 1) if newer else None,

@@ -13,7 +13,7 @@ from tbscreen.kiosk.language import _, error_text
 from tbscreen.reports.standing import smears_of
 from tbscreen.station import clock
 from tbscreen.station.batches import batch_of_day
-from tbscreen.station.doubts import doubt_about
+from tbscreen.station.doubts import Doubts
 from tbscreen.station.entry import one_of, whole_number
 from tbscreen.station.patients import known_patient
 from tbscreen.station.release import (
@@ -96,6 +96,7 @@ def sign_by_eye(specimen: str) -> ResponseReturnValue:
 def slip(specimen: str) -> str:
     store = current_store()
     found, released = known_specimen(store, specimen)
+    doubts = Doubts(store, current_site())
     row = {
         one.specimen: last for one, last in register.with_serial(store, found.year, found.serial)
     }
@@ -105,7 +106,7 @@ def slip(specimen: str) -> str:
         patient=known_patient(store, found.patient),
         smears=sorted(smears_of(register.records_about(store, row)), key=lambda one: one.name),
         released=released,
-        doubts={name: doubt_about(store, current_site(), last) for name, last in row.items()},
+        doubts={name: doubts.about(last) for name, last in row.items()},
         copies=register.copies_printed(store, specimen, released.version) if released else 0,
     )
 

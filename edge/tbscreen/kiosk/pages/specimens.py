@@ -9,7 +9,7 @@ from tbscreen.kiosk.context import Tile, current_site, current_store, current_us
 from tbscreen.kiosk.language import N_, _
 from tbscreen.station import clock
 from tbscreen.station.batches import batch_named, recent_batches
-from tbscreen.station.doubts import doubt_about, specimens_in_doubt
+from tbscreen.station.doubts import Doubts
 from tbscreen.station.entry import whole_number
 from tbscreen.station.patients import known_patient
 from tbscreen.station.release import case_of
@@ -88,7 +88,7 @@ def page(specimen: str) -> str:
         case=case,
         patient=known_patient(store, case.specimen.patient),
         versions=[(record.at, body_of(record, Release)) for record in records],
-        doubt=doubt_about(store, current_site(), case.released),
+        doubt=Doubts(store, current_site()).about(case.released),
     )
 
 
@@ -119,7 +119,7 @@ def reject(specimen: str) -> ResponseReturnValue:
 
 
 def _in_doubt() -> list[Specimen]:
-    return specimens_in_doubt(current_store(), current_site())
+    return Doubts(current_store(), current_site()).specimens()
 
 
 def _form(patient: Patient, draft: Request, specimen: str | None) -> str:
