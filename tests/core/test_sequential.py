@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -59,6 +61,20 @@ def test_dirty_betas_cannot_explain_away_a_count_that_who_would_report(hits, fie
     assert evidence.log_odds_nano > 0
     assert DIRTY.decision(evidence) is Decision.INCONCLUSIVE
     assert DIRTY.is_complete(evidence)
+
+
+@pytest.mark.parametrize(
+    ("every", "fields", "decision"),
+    [(61, 61, Decision.NEGATIVE), (20, 305, Decision.INCONCLUSIVE)],
+    ids=["1 a length", "3 a length"],
+)
+def test_a_slide_short_of_the_least_evidence_is_read_on_and_never_negative(every, fields, decision):
+    least = DIRTY.calibration.log_odds_nano(1, 83_778)
+    wary = replace(DIRTY, calibration=replace(DIRTY.calibration, least_negative_nano=least))
+    hits = [int(field % every == 0) for field in range(305)]
+    assert DIRTY.decision(read(DIRTY, hits)) is Decision.NEGATIVE
+    evidence = read(wary, hits)
+    assert (evidence.fields, wary.decision(evidence)) == (fields, decision)
 
 
 def test_the_baseline_is_positive_at_six_detections_within_300_fields():

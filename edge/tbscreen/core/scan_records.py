@@ -74,8 +74,12 @@ class ScanResult:
 
     @property
     def mostly_blurred(self) -> bool:
-        """Then the few frames that passed the gate are at its limit too, and may hide bacilli."""
-        return self.refused.get(Refusal.BLURRED, 0) > 2 * self.evidence.fields
+        return is_mostly_blurred(self.refused.get(Refusal.BLURRED, 0), self.evidence.fields)
+
+
+def is_mostly_blurred(blurred: int, usable: int) -> bool:
+    """Then the few frames that passed the gate are at its limit too, and may hide bacilli."""
+    return blurred > 2 * usable
 
 
 def conclude(

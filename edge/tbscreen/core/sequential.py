@@ -93,7 +93,10 @@ class SafeRule:
         if evidence.log_odds_nano <= 0:
             return Decision.POSITIVE
         # Betas fitted to dirty slides can explain away a count that WHO would report.
-        return Decision.INCONCLUSIVE if self.grade(evidence).is_positive else Decision.NEGATIVE
+        is_doubtful = evidence.log_odds_nano < self.calibration.least_negative_nano
+        if is_doubtful or self.grade(evidence).is_positive:
+            return Decision.INCONCLUSIVE
+        return Decision.NEGATIVE
 
     def grade(self, evidence: Evidence) -> Grade:
         """The grade if every detection is a bacillus."""
