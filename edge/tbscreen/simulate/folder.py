@@ -9,6 +9,7 @@ from pathlib import Path
 
 import cv2
 
+from tbscreen.core.durable import write_durably
 from tbscreen.core.errors import BadInput
 from tbscreen.simulate.optics import Optics
 from tbscreen.simulate.render import render, scan_positions
@@ -32,7 +33,8 @@ def write_slide(folder: Path, smear: Smear, optics: Optics, fields: int) -> Iter
         for number, (x_um, y_um) in enumerate(islice(scan_positions(smear, optics), fields), 1):
             field = render(smear, optics, x_um, y_um)
             name = f"field-{number:04}.png"
-            (folder / name).write_bytes(cv2.imencode(".png", field.frame, _FAST_PNG)[1].tobytes())
+            content = cv2.imencode(".png", field.frame, _FAST_PNG)[1].tobytes()
+            write_durably(folder / name, content, mode=0o644)
             # A row without corners says that the field is known to hold none.
             boxes.writerows((name, *box) for box in field.boxes or [("",) * 4])
             yield len(field.boxes)
