@@ -57,6 +57,13 @@ def test_reading_a_picture_imports_only_its_own_libraries(tmp_path, command, use
     assert loaded & {*HEAVY, "pydicom"} == used
 
 
+def test_a_terminal_without_a_names_letters_still_gets_the_result(tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+    (tmp_path / "t.csv").write_bytes("subject,patches,bacilli\nZoé,1376,40".encode())
+    result = python("from tbscreen.cli.main import main; main()", "decide", tmp_path / "t.csv")
+    assert result.stdout.splitlines()[1].split()[:2] == ["Zo?", "positive"]
+
+
 def test_a_missing_extra_says_what_to_install():
     code = "import sys; sys.modules['scipy'] = None; from tbscreen_export.main import main; main()"
     result = python(code, "calibrate", MADRID / "training-subjects.csv")

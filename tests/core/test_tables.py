@@ -44,6 +44,7 @@ def test_a_table_reads_the_same_however_it_was_saved(text):
         ("a,1376,nan", "not a number"),
         ("a,2.000,0", "thousands or decimals"),
         ("a,1,376,2", "more cells"),
+        ("a,1376,2\nTotal,1376,2", "line 3: this row is a sum"),
         ("a,2,3", "more bacilli than patches"),
         ('"a,1376,2', "not valid CSV"),
     ],

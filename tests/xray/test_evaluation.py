@@ -4,6 +4,7 @@ from tbscreen.cli.main import main as station
 from tbscreen.station.home import Home
 from tbscreen_export.main import main
 from tbscreen_export.signing import public_key, write_bundle
+from tbscreen_export.xray.catalogue import labelled_films
 from tests.support import json_lines, refusal, run
 from tests.xray.films import drawn_chest, encoded, lenient_bundle
 
@@ -70,6 +71,16 @@ def test_a_handful_of_films_cannot_raise_the_threshold(folder, tmp_path, aim):
     choice = ("--bundle", folder / "lenient.zip", "--out", tmp_path / "site.zip")
     assert "Add films" in refusal(main, "xray", "threshold", folder / "films", *aim, *choice)
     assert not (tmp_path / "site.zip").exists()
+
+
+def test_labels_read_the_same_however_they_were_typed_or_saved(tmp_path):
+    (tmp_path / "radios e\u0301te\u0301").mkdir()
+    for name in "ab":
+        (tmp_path / "radios e\u0301te\u0301" / f"{name}.png").touch()
+    rows = "radios été\\a.png;1,00;Kayes.;7\nradios été/b.png;No;KAYES;7,0\n"
+    (tmp_path / "labels.csv").write_bytes(f"File;TB;Site;Patient ID\n{rows}".encode())
+    entries = labelled_films(tmp_path / "labels.csv", ["kayes"])
+    assert [(entry.tb, entry.patient) for entry in entries] == [(True, "7"), (False, "7")]
 
 
 @pytest.mark.parametrize(

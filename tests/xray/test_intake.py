@@ -165,6 +165,11 @@ def test_other_programs_compressed_files_give_their_pixels(compressed, plain):
     assert np.array_equal(stored_pixels(ours), stored_pixels(other))
 
 
+def test_a_jpeg_that_only_its_header_calls_rgb_keeps_its_colours():
+    path = get_testdata_file("SC_jpeg_no_color_transform.dcm", download=False)
+    assert np.array_equal(stored_pixels(pydicom.dcmread(path)), pydicom.dcmread(path).pixel_array)
+
+
 def test_a_compression_without_a_decoder_is_named():
     dataset = pydicom.dcmread(io.BytesIO(SAME_FILM["JPEG 2000"]()))
     dataset.file_meta.TransferSyntaxUID = uid.MPEG2MPML

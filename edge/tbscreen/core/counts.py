@@ -8,6 +8,7 @@ from tbscreen.core.sequential import Evidence, SafeRule
 from tbscreen.core.tables import Row, read_table
 
 COUNT_COLUMNS = ("subject", "patches", "bacilli")
+_SUMS = {"total", "totals", "grand total", "sum", "totaux", "somme", "totales", "suma"}
 
 
 class Count(NamedTuple):
@@ -18,6 +19,8 @@ class Count(NamedTuple):
 
 def count_in(row: Row) -> Count:
     count = Count(row.text("subject"), row.count("patches"), row.count("bacilli"))
+    if count.subject.casefold().rstrip(":") in _SUMS:
+        raise row.error("this row is a sum, and not a subject. Delete it.")
     if count.hits > count.patches:
         raise row.error("more bacilli than patches. Count at most one for each patch.")
     return count

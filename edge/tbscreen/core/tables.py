@@ -73,6 +73,8 @@ class Row:
     def choice(self, column: str, choices: Mapping[str, Choice]) -> Choice:
         """The value for this cell's word. The keys of `choices` are in lower case."""
         word = self.text(column).casefold()
+        if word not in choices and _PLAIN_NUMBER.fullmatch(word):
+            word = f"{float(self._decimal(column)):g}"  # a spreadsheet may write 1 as 1,00
         if word not in choices:
             raise self.error(f"'{column}' is {word!r}. Write one of: {', '.join(choices)}.")
         return choices[word]

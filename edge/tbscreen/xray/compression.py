@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from pydicom import Dataset, uid
 from pydicom.encaps import generate_frames
 from pydicom.pixels.processing import convert_color_space
+from pydicom.pixels.utils import pixel_array
 
 from tbscreen.vision.decoding import has_jpeg_end, jpeg_pixels
 from tbscreen.xray.refusal import FilmRefusal, FilmRefused
@@ -44,8 +45,12 @@ def decompressed(dataset: Dataset) -> NDArray[Any]:
 
 def _jpeg(frame: bytes, dataset: Dataset) -> NDArray[Any]:
     if dataset.file_meta.TransferSyntaxUID == uid.JPEGBaseline8Bit:
-        return jpeg_pixels(frame, dataset.Rows * dataset.Columns)
-    pixels: NDArray[Any] = imagecodecs.jpeg8_decode(frame, out=_room(dataset))
+        pixels = jpeg_pixels(frame, dataset.Rows * dataset.Columns)
+        if dataset.PhotometricInterpretation == "RGB":
+            # Only the header says that these samples are not luminance and hue.
+            return pixel_array(dataset, decoding_plugin="pillow")
+        return pixels
+    pixels = imagecodecs.jpeg8_decode(frame, out=_room(dataset))
     # This decoder carries on past damage, where the levels drift out of their range.
     in_range = dataset.PixelRepresentation or int(pixels.max()) >> dataset.BitsStored == 0
     _require(in_range and has_jpeg_end(frame))
