@@ -8,18 +8,26 @@ import resource
 import statistics
 import tempfile
 import time
-from itertools import pairwise
+from functools import partial
+from itertools import cycle, islice, pairwise
 from pathlib import Path
 
 import click
 import httpx
+import numpy as np
 
 import tbscreen
 from benchmarks.hand_scan import AllSeeing, Hand, scan_by_hand, truth, wandering
+from benchmarks.yardstick import cpu_ms
+from tbscreen.devices.camera import preview_of
 from tbscreen.devices.simulated import SimulatedMicroscope
 from tbscreen.simulate.optics import Optics
+from tbscreen.simulate.render import render
 from tbscreen.simulate.smear import Smear
 from tbscreen.station.home import Home
+from tbscreen.vision.overlap_coverage import Coverage
+from tbscreen.vision.overlap_specks import specks_of
+from tbscreen.vision.overlap_tracking import Tracker
 from tests.kiosk import rig
 from tests.station.desk import Desk
 
@@ -57,7 +65,7 @@ def resident_mb():
 def measure_preview(screen, specimen):
     before = time.process_time()
     arrivals, state = screen.scan(specimen)
-    cpu_ms = (time.process_time() - before) / state["taken"] * 1e3
+    field_ms = (time.process_time() - before) / state["taken"] * 1e3
     seconds = arrivals[-1] - arrivals[0]
     gaps = [later - earlier for earlier, later in pairwise(arrivals)]
     slow_ms = statistics.quantiles(gaps, n=100)[-1] * 1e3
@@ -69,7 +77,7 @@ def measure_preview(screen, specimen):
         f"Preview during analysis: {len(gaps) / seconds:.1f} of the camera's 20 frames a second "
         f"(target: 15 or more); 99% of gaps under {slow_ms:.0f} ms"
     )
-    print(f"Processor time per field, with its previews and the simulator: {cpu_ms:.0f} ms")
+    print(f"Processor time per field, with its previews and the simulator: {field_ms:.0f} ms")
 
 
 def measure_memory(screen, specimens, fields):
@@ -84,6 +92,24 @@ def measure_memory(screen, specimens, fields):
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e6
     print(f"Memory over {len(specimens)} slides of {fields or 'all their'} fields, in fifths:")
     print(f"  {medians} MB (target: flat); peak {peak:.0f} MB (target: under 400 MB)")
+
+
+def measure_long_scans():
+    """Each view is compared with every counted one, so a field costs more as a scan goes on."""
+    optics, views = Optics(1296, 972), []
+    for place in range(11):
+        tracker = Tracker()
+        for shot in range(2):
+            frame = render(Smear(3), optics, 400 * place, shot=shot).frame
+            view = tracker.follow(preview_of(frame))
+        views.append((view, specks_of(frame)))
+    *counted, new = views
+    for count in (50, 500):
+        coverage = Coverage()
+        for view, specks in islice(cycle(counted), count):
+            coverage.count(view, specks, np.ones(view.texture.shape, bool))
+        spent = cpu_ms(partial(coverage.unseen, *new), 3)
+        print(f"Finding a view's new part among {count} counted views: {spent:.0f} ms")
 
 
 def measure_hand_scans(home, count):
@@ -119,6 +145,7 @@ def main(slides, fields, hand_scans):
             screen = Screen(client)
             measure_preview(screen, first)
             measure_memory(screen, others, fields)
+        measure_long_scans()
         measure_hand_scans(Home(Path(folder) / "by-hand"), hand_scans)
 
 

@@ -7,6 +7,7 @@ import pytest
 from nacl.signing import SigningKey
 
 from tbscreen.bundle.trust import AcceptedKeys
+from tbscreen.cli.main import main
 from tbscreen.kiosk.pages import system
 from tbscreen.station.entry import Refused
 from tbscreen.station.installation import Installation, Outcome, edition_of
@@ -16,7 +17,7 @@ from tbscreen.station.update import apply_update
 from tbscreen.store import schema
 from tests.kiosk import rig
 from tests.station.desk import Desk
-from tests.support import ROOT
+from tests.support import ROOT, refusal
 from tests.sync.rig import eventually
 
 KEY = SigningKey(bytes(32))
@@ -138,3 +139,13 @@ def test_a_computer_that_is_no_station_cannot_be_switched_off_from_the_kiosk(
         client = app.test_client()
         client.sign_in()
         assert client.get("/system/power").status_code == 404
+
+
+def test_ctrl_c_says_that_the_update_goes_on(installation, usb, monkeypatch):
+    def pressed(*words):
+        raise KeyboardInterrupt
+
+    write_kit(usb / "kit", {})
+    monkeypatch.setattr("tbscreen.station.installation.Installation", lambda: installation)
+    monkeypatch.setattr("tbscreen.station.installation.systemctl", pressed)
+    assert "goes on by itself" in refusal(main, "update")

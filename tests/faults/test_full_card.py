@@ -6,9 +6,11 @@ import pytest
 from tbscreen.core.errors import TbscreenError
 from tbscreen.station import space
 from tbscreen.station.automatic_backup import make_automatic_backup
+from tbscreen.station.backup import back_up, recovery_code
 from tbscreen.station.entry import Refused
 from tbscreen.station.home import Home
 from tbscreen.station.pictures import picture_path
+from tbscreen.station.restoring import restore
 from tbscreen.station.scanning import Scanner
 from tbscreen.store.verify import problems_in
 from tests.faults import cards
@@ -58,6 +60,17 @@ def test_old_pictures_go_first_and_scanning_stops_while_a_release_still_fits(car
         desk.review(scans[0], confirmed=range(12))
         desk.release(scans[0])
         assert not list(problems_in(store))
+
+
+def test_a_card_with_less_room_than_its_store_is_backed_up_to_usb(card, tmp_path):
+    home, new = Home(card / "station"), Home(tmp_path / "new")
+    with home.open_store() as store:
+        store.put_blobs([bytes(8 * MB)])
+        Desk(store).specimen()
+        fill(card, leaving=MB)
+        restore(new, back_up(home, tmp_path), recovery_code(home))
+        with new.open_store() as restored:
+            assert restored.head() == store.head()
 
 
 @pytest.mark.parametrize("kind", DAILY + UPKEEP)

@@ -107,8 +107,9 @@ from tests.kiosk import rig
 with rig.running_app(rig.staffed_home(pathlib.Path({str(tmp_path)!r}))) as app:
     client = app.test_client()
     client.sign_in()
-    print(client.words("/xray"), client.words("/xray/new"))
+    print(client.words("/xray"), client.words("/xray/new"), client.words("/models"))
 """
     said = subprocess.check_output([sys.executable, "-c", script], cwd=ROOT, text=True)
     assert "No X-ray is waiting" in said
     assert "Install tbscreen with its xray extra" in said
+    assert "Needs the xray extra" in said

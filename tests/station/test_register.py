@@ -5,10 +5,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tbscreen.core.grading import Grade
+from tbscreen.settings import BadSettings
 from tbscreen.station import clock
 from tbscreen.station.batches import batch_named, has_faded, start_batch
 from tbscreen.station.entry import Refused, tidy, whole_number
+from tbscreen.station.home import Home
 from tbscreen.station.patients import birth_year_from, erase_patient, keep_patient
+from tbscreen.station.site import read_site
 from tbscreen.station.specimens import continue_numbering, likely_request, specimens_numbered
 from tbscreen.store import register
 from tbscreen.store.database import Store
@@ -152,3 +155,9 @@ def test_a_new_batch_takes_in_the_specimens_that_waited_for_it(desk):
 def test_auramine_counts_as_faded_after_a_day(desk, stain, hours, faded):
     batch = batch_named(desk.store, desk.batch(stain=stain, at=DECEMBER))
     assert has_faded(batch, DECEMBER + timedelta(hours=hours)) == faded
+
+
+def test_a_misspelt_time_zone_is_refused_and_not_taken_for_utc(tmp_path):
+    (tmp_path / "site.toml").write_text('time_zone = "Africa/Kampla"')
+    with pytest.raises(BadSettings, match="Africa/Kampla"):
+        read_site(Home(tmp_path))

@@ -12,7 +12,7 @@ from tbscreen.station.users import User
 from tbscreen.store.database import Store
 
 View = TypeVar("View", bound=Callable[..., Any])
-State = Literal["ok", "warning", "failed", "info"]
+State = Literal["ok", "warning", "failed", "info", "positive", "negative"]
 
 
 @dataclass(frozen=True, slots=True)

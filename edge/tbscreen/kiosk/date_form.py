@@ -13,7 +13,7 @@ from tbscreen.kiosk.context import current_site, workplace
 from tbscreen.kiosk.language import current_language
 from tbscreen.station import clock
 from tbscreen.station.entry import Refused, one_of
-from tbscreen.station.site import write_site
+from tbscreen.station.site import keep_site_time, write_site
 
 _YEARS = (2025, 2099)
 _REGIONS = ("Africa", "America", "Asia", "Atlantic", "Australia", "Europe", "Indian", "Pacific")
@@ -46,7 +46,7 @@ def apply_date_form() -> None:
         clock.set_clock(moment.astimezone())
     if zone != site.time_zone:
         write_site(workplace().home, replace(site, time_zone=zone))
-        clock.use_time_zone(zone)
+        keep_site_time(workplace().home)
 
 
 @cache

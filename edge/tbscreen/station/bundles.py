@@ -1,5 +1,7 @@
 """Installing a bundle on the station."""
 
+from importlib.util import find_spec
+
 from tbscreen.bundle.archive import Bundle, unpack_bundle
 from tbscreen.bundle.trust import require_trusted
 from tbscreen.station.home import Home
@@ -12,6 +14,10 @@ def install_bundle(home: Home, content: bytes, source: str) -> Bundle:
     self_test(bundle)
     home.installed("xray" if bundle.manifest.kind == "xray" else "smear").add(bundle, content)
     return bundle
+
+
+def can_read_xrays() -> bool:
+    return bool(find_spec("ai_edge_litert") and find_spec("pydicom"))
 
 
 def self_test(bundle: Bundle) -> None:

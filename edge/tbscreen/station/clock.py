@@ -1,6 +1,5 @@
 """The station's date, which a Pi without a clock battery loses at every power cut."""
 
-import os
 import subprocess
 import time
 from datetime import UTC, datetime, timedelta
@@ -17,13 +16,6 @@ _BETWEEN_TRIES_S = 0.3
 
 def now() -> datetime:
     return datetime.now().astimezone()
-
-
-def use_time_zone(name: str) -> None:
-    """Make this process keep local time in the zone `name`, unless that is empty."""
-    if name and os.environ.get("TZ") != name:
-        os.environ["TZ"] = name
-        time.tzset()
 
 
 def last_record_time(store: Store) -> datetime | None:

@@ -14,7 +14,6 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from tbscreen.bundle.installed import Role
-from tbscreen.bundle.trust import builtin_names
 from tbscreen.core.errors import TbscreenError
 from tbscreen.devices.microscope import CameraChoice, open_microscope, open_stage_and_light
 from tbscreen.devices.profile import LightSettings, Profile, StageSettings, find_profile
@@ -108,10 +107,7 @@ def _stage(choice: CameraChoice, profile: Profile) -> Finding:
 
 def models(home: Home) -> Iterator[Finding]:
     yield (smear := _model(home, "smear"))
-    if home.installed("xray").history() or "xray" in builtin_names():
-        yield _model(home, "xray")
-    else:
-        yield Finding("xray-model", "info", N_("Not installed"))
+    yield _model(home, "xray")
     if smear.state == "ok":
         yield speed(home)
 
@@ -120,7 +116,7 @@ def _model(home: Home, role: Role) -> Finding:
     try:
         self_test(bundle := home.open_bundle(role=role))
     except ModuleNotFoundError:
-        return Finding(f"{role}-model", "info", N_("Not installed"))
+        return Finding(f"{role}-model", "info", N_("Needs the xray extra"))
     except TbscreenError as error:
         return Finding(f"{role}-model", "failed", error)
     except OSError:

@@ -1,12 +1,15 @@
 """The settings that a supervisor chooses for a site."""
 
+import os
+import time
+from contextlib import suppress
 from typing import Annotated, Literal
 from zoneinfo import ZoneInfo
 
 import msgspec
 
 from tbscreen.core.grading import SCALES, Scale
-from tbscreen.settings import read_settings, write_settings
+from tbscreen.settings import BadSettings, read_settings, write_settings
 from tbscreen.station.home import Home
 
 SITE_FILE = "site.toml"
@@ -48,3 +51,11 @@ def read_site(home: Home) -> Site:
 def write_site(home: Home, site: Site) -> None:
     home.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     write_settings(home.folder / SITE_FILE, site)
+
+
+def keep_site_time(home: Home) -> None:
+    """Make this process keep the site's local time. Faulty settings are left to their readers."""
+    with suppress(BadSettings, OSError):
+        if (zone := read_site(home).time_zone) and os.environ.get("TZ") != zone:
+            os.environ["TZ"] = zone
+            time.tzset()

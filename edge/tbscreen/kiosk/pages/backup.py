@@ -24,7 +24,7 @@ from tbscreen.station import clock, recovery
 from tbscreen.station.backup import BACKUP_PATTERN, recovery_code
 from tbscreen.station.entry import Refused
 from tbscreen.station.restoring import restore
-from tbscreen.station.site import read_site
+from tbscreen.station.site import keep_site_time
 from tbscreen.station.usb import usb_files
 from tbscreen.station.usb_backup import (
     BACKUP_DUE_AFTER,
@@ -89,7 +89,7 @@ def restore_page() -> ResponseReturnValue:
     access.stop_work()
     restore(home, forms.usb_file(backups), request.form.get("code", ""), replace=True)
     recovery.clear_suspicion(home)
-    clock.use_time_zone(read_site(home).time_zone)
+    keep_site_time(home)
     # The restored store has its own users.
     current_kiosk().sittings.clear()
     flash(_("Restored. Check the next serial number in Settings against the last slide."), "ok")

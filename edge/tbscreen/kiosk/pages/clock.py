@@ -12,7 +12,7 @@ from tbscreen.kiosk.date_form import apply_date_form, show_date_form
 from tbscreen.kiosk.kiosk import current_kiosk
 from tbscreen.kiosk.language import N_, _
 from tbscreen.station import clock
-from tbscreen.station.site import read_site
+from tbscreen.station.site import keep_site_time
 
 blueprint = Blueprint("clock", __name__, url_prefix="/date")
 
@@ -21,7 +21,7 @@ TILES = [Tile(N_("Date and time"), "clock.page", "clock", order=90)]
 
 @contextmanager
 def running(place: Workplace) -> Iterator[None]:
-    clock.use_time_zone(read_site(place.home).time_zone)
+    keep_site_time(place.home)
     yield
 
 

@@ -14,7 +14,7 @@ from tbscreen.kiosk import forms
 from tbscreen.kiosk.context import Tile, current_user, supervisor_only, workplace
 from tbscreen.kiosk.language import N_, _, error_text
 from tbscreen.kiosk.wording import file_name
-from tbscreen.station.bundles import install_bundle
+from tbscreen.station.bundles import can_read_xrays, install_bundle
 from tbscreen.station.entry import Refused
 from tbscreen.station.home import Home
 from tbscreen.station.syncing import downloads_of
@@ -32,6 +32,9 @@ def page() -> str:
     in_use: list[tuple[Role, int, str, str | None]] = []
     for role in get_args(Role):
         history = tuple(home.installed(role).history())
+        if role == "xray" and not can_read_xrays():
+            in_use.append((role, 0, _("Needs the xray extra"), None))
+            continue
         try:
             in_use.append((role, len(history), _name_in_use(home, role, history), None))
         except (BundleError, OSError) as error:
@@ -45,13 +48,15 @@ def page() -> str:
 def install() -> ResponseReturnValue:
     home, path = workplace().home, _chosen_file()
     content, name = bundle_bytes(path), file_name(path.name)
-    signer = unpack_bundle(content, name).signer
+    bundle = unpack_bundle(content, name)
     if "signer" in request.form:
-        if request.form["signer"] != signer:
+        if request.form["signer"] != bundle.signer:
             raise Refused("This page is out of date. Open it again.")
-        home.accepted_keys.accept(signer, f"accepted by {current_user().name}")
+        home.accepted_keys.accept(bundle.signer, f"accepted by {current_user().name}")
+    if bundle.manifest.kind == "xray" and not can_read_xrays():
+        raise Refused("This station cannot read X-rays. Install tbscreen with its xray extra.")
     try:
-        bundle = install_bundle(home, content, name)
+        install_bundle(home, content, name)
     except BundleUntrusted:
         return redirect(url_for(".key", file=file_name(path)), 303)
     flash(_("The model %(name)s passed its self-test and is now in use.", name=bundle.name), "ok")

@@ -142,7 +142,7 @@ def _chose_to_refer() -> bool:
 
 def _standing(case: xray.FilmCase) -> tuple[State, str]:
     if case.released:
-        return ("failed", _("Refer")) if case.released.refer else ("ok", _("Do not refer"))
+        return ("positive", _("Refer")) if case.released.refer else ("negative", _("Do not refer"))
     if case.blind:
         return "info", _("Blind readings: %(count)d of 2", count=len(case.readings))
     return ("warning", _("No score")) if case.result.refusal else ("info", _("Not released"))

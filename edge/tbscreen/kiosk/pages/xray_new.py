@@ -5,7 +5,6 @@ import itertools
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -17,6 +16,7 @@ from tbscreen.kiosk import forms
 from tbscreen.kiosk.context import current_store, current_user, workplace
 from tbscreen.kiosk.film_wording import REFUSALS
 from tbscreen.station import clock
+from tbscreen.station.bundles import can_read_xrays
 from tbscreen.station.entry import Refused
 from tbscreen.station.patients import is_named_in, known_patient
 from tbscreen.station.usb import usb_drives
@@ -36,7 +36,7 @@ _one_reading_at_a_time = threading.Lock()
 
 @blueprint.before_request
 def require_the_extra() -> None:
-    if not (find_spec("ai_edge_litert") and find_spec("pydicom")):
+    if not can_read_xrays():
         raise Refused("This station cannot read X-rays. Install tbscreen with its xray extra.")
 
 
