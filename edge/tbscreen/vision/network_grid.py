@@ -12,6 +12,7 @@ CELL_PX = 4
 TYPICAL_SIDE_PX = 14.0
 LOWEST_SCORE = 0.02
 _SAME_BACILLUS_IOU = 0.6
+_RIVALRY = 1.6
 _EDGE_PX, _SCORE_AT_EDGE = 10, 0.4
 _REACH = 2  # cells; no cell farther away answers for the same bacillus
 _NEIGHBOURS = np.mgrid[-_REACH : _REACH + 1, -_REACH : _REACH + 1].reshape(2, 1, -1)
@@ -47,13 +48,16 @@ def read_grid(grid: Floats) -> tuple[Floats, Floats]:
     index = np.full(heat.shape, -1, np.int32)
     index[rows, columns] = own[:, 0]
     near = index[rows[:, None] + _NEIGHBOURS[0], columns[:, None] + _NEIGHBOURS[1]]
-    agree = (near >= 0) & (_overlap(boxes[:, None], boxes[near]) > _SAME_BACILLUS_IOU)
+    overlap = (near >= 0) * _overlap(boxes[:, None], boxes[near])
+    agree = overlap > _SAME_BACILLUS_IOU
     votes = np.where(agree, scores[near], 0)
     surer = (votes > scores[:, None]) | ((votes == scores[:, None]) & (near < own))
     kept = ~surer.any(axis=1)
+    # A box that half covers a surer one is often the same bacillus, drawn in another way.
+    rivalry = (overlap * kept[near] * (scores[near] > scores[:, None])).max(axis=1)
     votes = votes[kept]
     voted = np.einsum("nk,nkc->nc", votes, boxes[near[kept]]) / votes.sum(axis=1, keepdims=True)
-    return voted, scores[kept]
+    return voted, scores[kept] * (1 - _RIVALRY * rivalry[kept] ** 2)
 
 
 def _overlap(a: Floats, b: Floats) -> Floats:
