@@ -3,21 +3,19 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
 from tbscreen.bundle.archive import Bundle
-from tbscreen.cli.output import warn, with_progress
 from tbscreen.core.counts import COUNT_COLUMNS, count_in
-from tbscreen.core.folders import images_in, subfolders
 from tbscreen.core.posterior import patches_in
+from tbscreen.core.refusal import Refusal
+from tbscreen.core.scan_records import is_mostly_blurred
+from tbscreen.core.sequential import Decision, Evidence, SafeRule
 from tbscreen.core.tables import read_table
-from tbscreen.station.folders import pixel_size_for, read_ahead
-from tbscreen.station.home import Home
-from tbscreen.vision.detector import Detector, Frame
-from tbscreen.vision.images import UnreadableImage
-from tbscreen.vision.loading import detector_for
-from tbscreen.vision.repeats import SeenFields
+from tbscreen.vision.detector import Detector, FieldAnalysis, Frame
 from tbscreen.vision.tally import Tally, tally
 from tbscreen_export.calibration import Subject
+from tbscreen_export.slide_folders import Slide, analyse_once_each, find_slides, numbered
 
 _CULTURES = {
     **dict.fromkeys(("positive", "pos", "+", "1", "true", "yes"), True),
@@ -30,6 +28,27 @@ class CountedSlide:
     name: str
     group: str  # "negative", "positive", or a grade where that is known
     fields: Sequence[Tally]  # the usable ones, in reading order
+    blurred_after: Sequence[int] = ()  # for each blurred frame, the usable fields before it
+
+    @classmethod
+    def of(cls, slide: Slide, analyses: Iterable[FieldAnalysis]) -> Self:
+        fields: list[Tally] = []
+        blurred_after = []
+        for analysis in analyses:
+            if analysis.usable:
+                fields.append(tally(analysis, slide.um_per_px))
+            elif analysis.reason is Refusal.BLURRED:
+                blurred_after.append(len(fields))
+        return cls(slide.name, "positive" if slide.positive else "negative", fields, blurred_after)
+
+    def read(self, rule: SafeRule) -> tuple[Decision, Evidence]:
+        """What a station with this rule would propose, taking no frame after the decision."""
+        evidence = rule.read(self.fields)
+        decision, stopped = rule.decision(evidence), rule.is_decided(evidence)
+        blurred = sum(before < evidence.fields or not stopped for before in self.blurred_after)
+        if decision is Decision.NEGATIVE and is_mostly_blurred(blurred, evidence.fields):
+            decision = Decision.INCONCLUSIVE
+        return decision, evidence
 
     @property
     def positive(self) -> bool:
@@ -56,10 +75,8 @@ def read_cohort(path: Path) -> dict[str, Subject]:
 
 def count_frames(detector: Detector, frames: Iterable[Frame]) -> Iterator[Tally]:
     """What the station would count of each frame, leaving out those it would refuse."""
-    seen = SeenFields()
-    for frame in frames:
-        analysis = detector.analyse(frame)
-        if analysis.usable and seen.add(analysis.fingerprint):
+    for _, analysis in analyse_once_each(detector, frames):
+        if analysis.usable:
             yield tally(analysis, detector.um_per_px)
 
 
@@ -67,24 +84,7 @@ def count_folders(
     bundle: Bundle, positive: Sequence[Path], negative: Sequence[Path], um_per_px: float | None
 ) -> list[CountedSlide]:
     """Each folder is one slide, or holds one folder for each slide."""
-    slides = [
-        (slide, group, images_in(slide))
-        for group, folders in (("positive", positive), ("negative", negative))
-        for folder in folders
-        for slide in subfolders(folder) or [folder]
+    return [
+        CountedSlide.of(slide, (seen for _, seen in slide.analysed(bundle, title)))
+        for slide, title in numbered(find_slides(positive, negative, um_per_px, bundle), "Slide")
     ]
-    counted = []
-    for slide, group, paths in with_progress(slides, "Slides", len(slides)):
-        detector = detector_for(bundle, pixel_size_for(slide, Home.at(None), um_per_px))
-        counted.append(
-            CountedSlide(str(slide), group, list(count_frames(detector, _frames(paths))))
-        )
-    return counted
-
-
-def _frames(paths: Sequence[Path]) -> Iterator[Frame]:
-    for _, frame in read_ahead(paths):
-        if isinstance(frame, UnreadableImage):
-            warn(frame)
-        else:
-            yield frame

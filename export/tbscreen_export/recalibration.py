@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from tbscreen.bundle.archive import Bundle
 from tbscreen.bundle.manifest import MODEL_CARD
+from tbscreen.cli.output import printable
 from tbscreen.core.posterior import Calibration, p_negative_of
 from tbscreen_export.signing import write_bundle
 
@@ -18,6 +19,14 @@ def describe(calibration: Calibration) -> str:
         f"Stop as positive at p(negative) <= {p_negative_of(calibration.positive_at_nano):.3g}, "
         f"and as negative at >= {p_negative_of(calibration.negative_at_nano):.3g} "
         "once a length is covered."
+    )
+
+
+def next_steps(path: Path) -> str:
+    name = printable(path)
+    return (
+        f"Wrote {name}. A station that trusts this workstation's key (tbscreen-export key) "
+        f"takes it with: tbscreen bundle install {name}"
     )
 
 

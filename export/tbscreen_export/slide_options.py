@@ -12,5 +12,9 @@ positive_option = click.option(
     help="A positive slide's folder, or a folder of such folders.",
 )
 negative_option = click.option(
-    "--negative", type=PATH, multiple=True, metavar="DIR", help="The same, for negative slides."
+    "--negative",
+    type=PATH,
+    multiple=True,
+    metavar="DIR",
+    help="A negative slide's folder, or a folder of such folders.",
 )

@@ -10,7 +10,7 @@ GLASS = np.array([170, 180, 200])
 
 
 def zn_field(seed, rods=8, clumps=0, specks=0, size=(408, 304)):
-    """A frame, and the boxes of its single rods. `specks` are violet rods."""
+    """A frame, and the boxes of its single rods. `specks` are rods, a little bluer."""
     rng = np.random.default_rng(seed)
     width, height = size
     blue, pink, violet = np.zeros((3, height, width), np.float32)
@@ -31,7 +31,7 @@ def zn_field(seed, rods=8, clumps=0, specks=0, size=(408, 304)):
     density = (
         blue[..., None] * METHYLENE_BLUE
         + pink[..., None] * FUCHSIN
-        + violet[..., None] * (FUCHSIN + 0.7 * METHYLENE_BLUE)
+        + violet[..., None] * (FUCHSIN + 0.25 * METHYLENE_BLUE)
     )
     light = GLASS * np.exp(-cv2.GaussianBlur(density, (0, 0), 0.9))
     return (light + rng.normal(0, 0.6, light.shape)).round().astype(np.uint8), boxes

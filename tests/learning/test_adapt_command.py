@@ -1,5 +1,7 @@
 from dataclasses import replace
+from pathlib import Path
 
+import numpy as np
 import pytest
 
 from tbscreen.bundle.manifest import MODEL_CARD
@@ -10,12 +12,23 @@ from tbscreen.simulate.optics import Optics
 from tbscreen.simulate.render import render
 from tbscreen.simulate.smear import Smear
 from tbscreen.vision.crops import encode_crop
+from tbscreen.vision.detector import Detection, FieldAnalysis
 from tbscreen.vision.loading import detector_for
+from tbscreen_export.box_metrics import rank_detections
+from tbscreen_export.evaluation.per_bacillus import scored
 from tbscreen_export.learning import adaptation
-from tbscreen_export.learning.adaptation import NotBetter, Performance, require_no_worse
-from tbscreen_export.learning.slides import read_reviewed
+from tbscreen_export.learning.adaptation import (
+    NotBetter,
+    Performance,
+    Reading,
+    equally_sensitive_score,
+    require_no_worse,
+)
+from tbscreen_export.learning.purity import trust_in
+from tbscreen_export.learning.reviewed import read_reviewed
 from tbscreen_export.main import main
 from tbscreen_export.signing import open_own_bundle
+from tbscreen_export.slide_folders import Slide
 from tests.learning.drawn import UM_PER_PX, write_zn_slide, zn_field
 from tests.support import json_lines, refusal
 
@@ -111,15 +124,57 @@ def test_a_crop_with_two_labels_is_refused(tmp_path):
         read_reviewed(folder)
 
 
+def readings(positive, negative):
+    """One field of each kind of slide, from its detections' scores."""
+    return [
+        Reading(
+            Slide(Path(), is_positive, [], 0.25),
+            [FieldAnalysis(None, 1, 1.0, tuple(Detection((0, 0, 1, 1), s) for s in scores))],
+        )
+        for is_positive, scores in ((True, positive), (False, negative))
+    ]
+
+
+def test_debris_is_not_taken_back_to_match_a_count_that_chance_had_raised():
+    bacilli, debris = np.linspace(0.9, 0.6, 200), np.linspace(0.3, 0.1, 100)
+    new = readings([*bacilli, *debris[1:] + 1e-4, *[0.05] * 5], debris)
+    assert 0.3 < equally_sensitive_score(new, Performance(0.5, 100, 100.0, 204.0, 0, 0, 0)) < 0.6
+
+
+@pytest.mark.parametrize(("false_alarms", "bacilli"), [(0, 201.0), (1000, 215.0)])
+def test_a_shortfall_that_chance_cannot_explain_or_of_over_a_twentieth_is_refused(
+    false_alarms, bacilli
+):
+    old = Performance(0.5, false_alarms, false_alarms, bacilli, 0, 0, 0)
+    with pytest.raises(NotBetter, match="as many bacilli"):
+        equally_sensitive_score(readings(np.linspace(0.9, 0.6, 200), []), old)
+
+
+def test_only_what_negative_slides_lack_is_trusted():
+    rng = np.random.default_rng(0)
+    debris, alarms, bacilli = rng.normal(size=(3, 200, 4)).astype(np.float32)
+    trust = trust_in(np.vstack([debris, bacilli + 4]), alarms, 1, 1)
+    assert (trust[:200].mean() < 0.15, trust[200:].mean() > 0.95) == (True, True)
+
+
 @pytest.mark.system
-def test_adapting_the_zn_network_lowers_its_false_alarms_and_keeps_its_bacilli(tmp_path):
+def test_adapting_the_zn_network_halves_its_false_alarms_and_keeps_its_bacilli(tmp_path):
     pytest.importorskip("torch")
     for seed in range(6):
         folder = tmp_path / ("neg", "pos")[seed % 2] / str(seed)
         write_zn_slide(folder, seed, 4, rods=10 * (seed % 2), specks=8)
     reviewed = write_reviewed(tmp_path / "crops", *zn_field(9), UM_PER_PX, "zn")
-    arguments = "--bundle", "zn", "--steps", 100, "--reviewed", reviewed
+    arguments = "--bundle", "zn", "--reviewed", reviewed
     (line,) = json_lines(main, *adapting(tmp_path, tmp_path / "site.zip"), *arguments)
-    assert line["new"]["false_alarms"] < 0.85 * line["old"]["false_alarms"]
-    detector = detector_for(open_own_bundle(tmp_path / "site.zip"))
-    assert 10 <= len(detector.analyse(zn_field(70, rods=12)[0]).detections) <= 14
+    assert line["old"]["false_alarms"] >= max(10, 2 * line["new"]["false_alarms"])
+
+    def found_and_false(bundle):
+        detector = detector_for(bundle, UM_PER_PX)
+        unseen = (zn_field([70, number], rods=12, specks=8) for number in range(20))
+        fields = [scored(detector.analyse(frame), boxes) for frame, boxes in unseen]
+        ranking = rank_detections(fields, "centre")
+        return ranking.found(), ranking.false_alarms()
+
+    old, new = map(found_and_false, (open_bundle("zn"), open_own_bundle(tmp_path / "site.zip")))
+    print(f"Held out: {line}. Found and false on other fields: {old}, then {new}.")
+    assert (new[0] >= 0.95 * old[0], 2 * new[1] <= old[1]) == (True, True)

@@ -39,18 +39,24 @@ def command(
 
     Example: tbscreen-export adapt --positive pos --negative neg --out site.zip
     """
+    if not (positive and negative):
+        raise click.UsageError(
+            "Give slides with both --positive and --negative; reviewed crops only add to them."
+        )
     from dataclasses import asdict
     from tempfile import TemporaryDirectory
 
-    from tbscreen.cli.output import print_json, print_table, printable
+    from tbscreen.cli.output import print_json, print_table
     from tbscreen_export.learning.adaptation import adapt, learner_for
     from tbscreen_export.learning.cards import adaptation_card, comparison
     from tbscreen_export.learning.learner import require_writable
-    from tbscreen_export.learning.slides import find_slides, read_reviewed
+    from tbscreen_export.learning.reviewed import read_reviewed
+    from tbscreen_export.recalibration import next_steps
     from tbscreen_export.signing import open_own_bundle, write_bundle
+    from tbscreen_export.slide_folders import find_slides
 
     old = open_own_bundle(bundle)
-    slides = find_slides(positive, negative, um_per_px, old.smear.um_per_px)
+    slides = find_slides(positive, negative, um_per_px, old)
     crops = read_reviewed(reviewed) if reviewed else []
     require_writable(out)
     with TemporaryDirectory() as checkpoints:
@@ -67,4 +73,5 @@ def command(
         )
     else:
         print_table(["On held-out slides", "old", "new"], comparison(adapted))
-        print(f"Wrote {printable(out)}.")
+        print(f"Learnt from {len(slides)} slides and {len(crops)} reviewed crops.")
+        print(next_steps(out))

@@ -49,12 +49,15 @@ def command(
     from tbscreen.core.posterior import p_negative_of
     from tbscreen_export.calibration import fit_cohort, fit_prototypes
     from tbscreen_export.cohorts import count_folders, read_cohort
-    from tbscreen_export.recalibration import describe, write_recalibrated
+    from tbscreen_export.learning.learner import require_writable
+    from tbscreen_export.recalibration import describe, next_steps, write_recalibrated
     from tbscreen_export.signing import open_own_bundle
 
     if not (cohort or positive or negative):
         raise click.UsageError("Give a cohort table, or --positive and --negative folders.")
     model = open_own_bundle(bundle)
+    if out:
+        require_writable(out)
     subjects = list(read_cohort(cohort).values()) if cohort else []
     subjects += [slide.subject for slide in count_folders(model, positive, negative, um_per_px)]
     scale = scale or model.smear.scale
@@ -75,4 +78,4 @@ def command(
             }
         )
     else:
-        print(describe(fit) + (f"\nWrote {out}." if out else ""))
+        print(describe(fit) + (f"\n{next_steps(out)}" if out else ""))

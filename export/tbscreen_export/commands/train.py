@@ -23,10 +23,22 @@ _NETWORK_ONLY = ("steps", "batch", "start_from", "checkpoints")
 @click.option("--label", help="The class to keep, if the boxes have several.")
 @negative_option
 @click.option("--colour", is_flag=True, help="Cascade: use all three bands, not green alone.")
-@click.option("--steps", type=click.IntRange(1, 10**6), default=2000, show_default=True)
-@click.option("--batch", type=click.IntRange(2, 1024), default=16, show_default=True)
+@click.option(
+    "--steps", type=click.IntRange(1, 10**6), default=2000, help="Network: steps of each fit."
+)
+@click.option("--batch", type=click.IntRange(2, 1024), default=16, help="Network: crops a step.")
 @click.option("--start-from", metavar="NAME_OR_FILE", help="Fine-tune this bundle's network.")
-@click.option("--checkpoints", type=options.PATH, help="Default: OUT.checkpoints.")
+@click.option(
+    "--checkpoints",
+    type=options.PATH,
+    help="Network: where to keep progress. Default: OUT.checkpoints, until the bundle is written.",
+)
+@click.option(
+    "--unmarked-share",
+    type=click.FloatRange(0, 0.9),
+    default=0.0,
+    help="Without negative slides: the share of unboxed detections that you judge to be bacilli.",
+)
 @click.option("--about", default="", help="For the model card: the data's source and credit.")
 @click.option("--built-in", is_flag=True, help="Mark the bundle as the package's, not a site's.")
 @click.option("--seed", type=click.IntRange(0, 2**31 - 1), default=0, show_default=True)
@@ -46,6 +58,7 @@ def command(
     batch: int,
     start_from: str | None,
     checkpoints: Path | None,
+    unmarked_share: float,
     about: str,
     built_in: bool,
     seed: int,
@@ -59,12 +72,14 @@ def command(
 
     Example: tbscreen-export train fields --stain zn --boxes boxes.csv --out site.zip
     """
+    import shutil
     from dataclasses import asdict
 
-    from tbscreen.cli.output import print_json, print_table, printable
-    from tbscreen_export.learning.cards import training_card
+    from tbscreen.cli.output import print_json, print_table
+    from tbscreen_export.learning.cards import training_card, validation_rows
     from tbscreen_export.learning.learner import Learner, require_writable
     from tbscreen_export.learning.training import gather, train
+    from tbscreen_export.recalibration import next_steps
     from tbscreen_export.signing import open_own_bundle, write_bundle
 
     kind = kind or ("network" if stain == "zn" else "cascade")
@@ -76,8 +91,8 @@ def command(
             is not click.core.ParameterSource.DEFAULT
         ):
             raise click.UsageError(f"--{name.replace('_', '-')} is not for a {kind}. Leave it out.")
-    material = gather(folder, stain, boxes, groups, label, negative, um_per_px)
     require_writable(out)
+    scratch = out.with_name(f"{out.name}.checkpoints")
     learner: Learner
     if kind == "cascade":
         from tbscreen_export.learning.cascade_learner import CascadeLearner
@@ -89,22 +104,24 @@ def command(
 
         recipe = Recipe(steps=steps, batch=batch, seed=seed)
         start = open_own_bundle(start_from) if start_from else None
-        checkpoints = checkpoints or out.with_name(f"{out.name}.checkpoints")
-        learner = NetworkLearner(stain, recipe, checkpoints, start)
-    trained = train(material, learner, "built-in" if built_in else "site", seed)
-    card = training_card(out.stem, material, trained, about)
+        learner = NetworkLearner(stain, recipe, checkpoints or scratch, start)
+    material = gather(folder, stain, boxes, groups, label, negative, um_per_px)
+    trained = train(material, learner, "built-in" if built_in else "site", seed, unmarked_share)
+    card = training_card(out.stem, material, trained, about, unmarked_share)
     model = trained.model
     bundle = write_bundle(out, model.manifest(out.stem, trained.smear), model.with_card(card))
-    figures = {"min_score": trained.smear.min_score, **asdict(trained.validation)}
+    if kind == "network" and not checkpoints:
+        shutil.rmtree(scratch)
     if options.wants_json():
         print_json(
             {
                 "bundle_sha256": bundle.sha256,
                 "held_out": trained.held_out,
                 "by_slide": material.by_slide,
-                **figures,
+                "min_score": trained.smear.min_score,
+                **asdict(trained.validation),
             }
         )
     else:
-        print_table(["On held-out fields", ""], figures.items())
-        print(f"Wrote {printable(out)}.")
+        print_table(["On held-out fields", "Value (95% interval)"], validation_rows(trained))
+        print(next_steps(out))

@@ -1,6 +1,6 @@
 """Learning a site from slides known only as positive or negative."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -9,25 +9,25 @@ from msgspec import structs
 
 from tbscreen.bundle.archive import Bundle
 from tbscreen.bundle.manifest import SmearSettings
-from tbscreen.cli.output import with_progress
 from tbscreen.core.errors import BadInput, TbscreenError
 from tbscreen.core.grading import SCALES
 from tbscreen.core.sequential import Decision, SafeRule
 from tbscreen.vision.cascade import CascadeSettings
 from tbscreen.vision.detector import FieldAnalysis
-from tbscreen.vision.tally import tally
 from tbscreen_export.calibration import LEAST_SUBJECTS_PER_CLASS
 from tbscreen_export.cohorts import CountedSlide
+from tbscreen_export.evaluation.per_bacillus import LOWEST_SCORE
 from tbscreen_export.learning.betas import cautious_fit
 from tbscreen_export.learning.cascade_learner import CascadeLearner
 from tbscreen_export.learning.learner import Learner, Model
-from tbscreen_export.learning.slides import Slide
 from tbscreen_export.network.recipe import Recipe
+from tbscreen_export.slide_folders import Slide, numbered, usual_camera
 
 FOLDS = 3
 LEAST_BACILLI = 30
 _SIMULATED_FIELDS = 60
 _BATCH = 16
+_MOST_SHORTFALL = 0.05  # of the old detector's bacilli, however noisy their count
 
 
 class NotBetter(TbscreenError):
@@ -36,24 +36,17 @@ class NotBetter(TbscreenError):
 
 @dataclass(frozen=True, slots=True)
 class Reading:
-    """One detector's analyses of one slide, down to a low score."""
+    """One detector's analyses of one slide, down to a low score, refused frames included."""
 
     slide: Slide
     fields: Sequence[FieldAnalysis]
 
     def counted(self, min_score: float) -> CountedSlide:
-        tallies = [
-            tally(
-                replace(
-                    field, detections=tuple(d for d in field.detections if d.score >= min_score)
-                ),
-                self.slide.um_per_px,
-            )
+        analyses = (
+            replace(field, detections=tuple(d for d in field.detections if d.score >= min_score))
             for field in self.fields
-        ]
-        return CountedSlide(
-            self.slide.name, "positive" if self.slide.positive else "negative", tallies
         )
+        return CountedSlide.of(self.slide, analyses)
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,6 +60,8 @@ class Performance:
     positives_called_negative: int
     positives_called_positive: int
     negatives_called_positive: int
+    negatives_called_negative: int = 0
+    inconclusive: int = 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -90,11 +85,7 @@ def learner_for(old: Bundle, checkpoints: Path, steps: int, seed: int) -> Learne
 def adapt(old: Bundle, slides: Sequence[Slide], learner: Learner) -> Adapted:
     """Every slide is read by a detector that never saw it; the one returned has seen them all."""
     _require_enough([slide.positive for slide in slides], "")
-    readings = (
-        _study(old, slide, learner) for slide in with_progress(slides, "Mining", len(slides))
-    )
-    before = [reading for reading in readings if reading.fields]
-    _require_enough([reading.slide.positive for reading in before], " with usable fields")
+    before = _usable(_study(old, *each, learner) for each in numbered(slides, "Mining"))
     old_performance = _performance(before, old.smear.min_score, old.smear.rule)
     if old_performance.bacilli_per_mm2 * _area_mm2(before, True) < LEAST_BACILLI:
         raise BadInput(
@@ -102,19 +93,16 @@ def adapt(old: Bundle, slides: Sequence[Slide], learner: Learner) -> Adapted:
             "would. Check the labels and the pixel size, or add strongly positive slides."
         )
 
-    after = []
-    for fold in range(FOLDS):
-        held_out = [reading.slide for reading in before[fold::FOLDS]]
-        trial = learner.fit({slide.name for slide in held_out}).on_trial(old.smear)
-        for slide in with_progress(held_out, f"Comparing {fold + 1} of {FOLDS}", len(held_out)):
-            analyses = (seen for _, seen in slide.analysed(trial, quiet=True))
-            after.append(Reading(slide, [_with_sure_clumps(seen, trial) for seen in analyses]))
-    min_score = equally_sensitive_score(after, old_performance.bacilli_per_mm2)
+    after = _usable(_cross_validate(old, [reading.slide for reading in before], learner))
+    min_score = equally_sensitive_score(after, old_performance)
+    um_per_px, frame_px = usual_camera(
+        (r.slide.um_per_px, p) for r in before for p in r.slide.pictures
+    )
     subjects = [reading.counted(min_score).subject for reading in after]
     smear = structs.replace(
         old.smear,
-        um_per_px=float(np.median([slide.um_per_px for slide in slides])),
-        frame_px=None,
+        um_per_px=um_per_px,
+        frame_px=frame_px,
         min_score=min_score,
         calibration=cautious_fit(subjects, SCALES[old.smear.scale], "site"),
     )
@@ -123,21 +111,40 @@ def adapt(old: Bundle, slides: Sequence[Slide], learner: Learner) -> Adapted:
     return Adapted(learner.fit(), smear, old_performance, new_performance)
 
 
-def equally_sensitive_score(readings: Sequence[Reading], bacilli_per_mm2: float) -> float:
-    """The highest threshold that finds as many bacilli, lowered a little if that costs nothing."""
-    scores, weights = [], []
-    for positive in (True, False):
-        area_mm2 = _area_mm2(readings, positive)
-        scores += (found := _scores(readings, positive))
-        weights += [(1 if positive else -1) / area_mm2 for _ in found]
-    order = np.argsort(scores)[::-1]
-    ranked, steps = np.array(scores)[order], np.array(weights)[order]
-    reached = np.flatnonzero(np.cumsum(steps) >= bacilli_per_mm2 * (1 - 1e-9))
-    if not len(reached):
+def _cross_validate(old: Bundle, slides: Sequence[Slide], learner: Learner) -> Iterator[Reading]:
+    for fold in range(FOLDS):
+        held_out = slides[fold::FOLDS]
+        trial = learner.fit({slide.name for slide in held_out}).on_trial(old.smear)
+        for slide, title in numbered(held_out, f"Trial {fold + 1} of {FOLDS}, slide"):
+            analysed = slide.analysed(trial, title, LOWEST_SCORE, quiet=True)
+            yield Reading(slide, [_with_sure_clumps(seen, trial) for _, seen in analysed])
+
+
+def equally_sensitive_score(readings: Sequence[Reading], old: Performance) -> float:
+    """The highest threshold that finds as many bacilli, lowered a little if that costs nothing.
+
+    Positive slides may hold more debris than negative ones by chance. The old detector counted
+    that as bacilli, and to match it the new one would have to take the debris back. So it may
+    stop short, by no more than that chance, where the rest adds more noise than bacilli.
+    """
+    found, false = _scores(readings, True), _scores(readings, False)
+    positive_mm2, negative_mm2 = _area_mm2(readings, True), _area_mm2(readings, False)
+    order = np.argsort(found + false)[::-1]
+    ranked, is_false = np.array(found + false)[order], order >= len(found)
+    bacilli = np.cumsum(np.where(is_false, -1 / negative_mm2, 1 / positive_mm2))
+    # The standard error of the difference between two Poisson counts of the same debris.
+    variance_each = (1 / negative_mm2 + 1 / positive_mm2) / negative_mm2
+    sure = bacilli - np.sqrt(np.cumsum(is_false) * variance_each)
+    wanted = old.bacilli_per_mm2 * (1 - 1e-9)
+    shortfall = min(np.sqrt(old.false_alarms * variance_each), _MOST_SHORTFALL * wanted)
+    last = min(np.flatnonzero(bacilli >= wanted), default=len(bacilli))
+    allowed = np.flatnonzero(bacilli[: last + 1] >= wanted - shortfall)
+    if not len(allowed):
         raise _not_better("cannot find as many bacilli as the old one")
-    # Up to 2% more detections, short of the next false alarm, allow for the final refit.
-    spare = steps[reached[0] + 1 :][: reached[0] // 50]
-    return float(ranked[reached[0] + int(np.cumprod(spare > 0).sum())])
+    best = allowed[np.argmax(sure[allowed])]
+    # Up to 2% more detections, and half the gap to the next, allow for the final refit.
+    best += np.cumprod(~is_false[best + 1 :][: best // 50]).sum()
+    return float(ranked[best : best + 2].mean())
 
 
 def require_no_worse(old: Performance, new: Performance) -> None:
@@ -168,12 +175,18 @@ def _require_enough(positives: Sequence[bool], condition: str) -> None:
         )
 
 
-def _study(old: Bundle, slide: Slide, learner: Learner) -> Reading:
+def _usable(readings: Iterable[Reading]) -> list[Reading]:
+    kept = [reading for reading in readings if any(field.usable for field in reading.fields)]
+    _require_enough([reading.slide.positive for reading in kept], " with usable fields")
+    return kept
+
+
+def _study(old: Bundle, slide: Slide, title: str, learner: Learner) -> Reading:
     fields = []
-    for frame, seen in slide.analysed(old):
-        if slide.positive:
+    for frame, seen in slide.analysed(old, title, LOWEST_SCORE):
+        if seen.usable and slide.positive:
             learner.add_positive(frame, slide.um_per_px, seen, old.smear.min_score, slide.name)
-        else:
+        elif seen.usable:
             learner.add_negative(frame, slide.um_per_px, seen, slide.name)
         fields.append(replace(seen, usable_map=None))
     return Reading(slide, fields)
@@ -193,8 +206,7 @@ def _performance(readings: Sequence[Reading], min_score: float, rule: SafeRule) 
     )
     false_per_mm2 = false / _area_mm2(readings, False)
     calls = [
-        (reading.slide.positive, rule.decision(rule.read(reading.counted(min_score).fields)))
-        for reading in readings
+        (reading.slide.positive, reading.counted(min_score).read(rule)[0]) for reading in readings
     ]
     return Performance(
         min_score=min_score,
@@ -204,6 +216,8 @@ def _performance(readings: Sequence[Reading], min_score: float, rule: SafeRule) 
         positives_called_negative=calls.count((True, Decision.NEGATIVE)),
         positives_called_positive=calls.count((True, Decision.POSITIVE)),
         negatives_called_positive=calls.count((False, Decision.POSITIVE)),
+        negatives_called_negative=calls.count((False, Decision.NEGATIVE)),
+        inconclusive=sum(decision is Decision.INCONCLUSIVE for _, decision in calls),
     )
 
 

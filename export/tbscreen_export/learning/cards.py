@@ -16,10 +16,14 @@ COMPARED = {
     "positives_called_positive": "Positive slides called positive",
     "positives_called_negative": "Positive slides called negative",
     "negatives_called_positive": "Negative slides called positive",
+    "negatives_called_negative": "Negative slides called negative",
+    "inconclusive": "Slides left inconclusive",
 }
 
 
-def training_card(name: str, material: Material, trained: Trained, about: str) -> str:
+def training_card(
+    name: str, material: Material, trained: Trained, about: str, unmarked_share: float
+) -> str:
     fields, measured = material.fields, trained.validation
     if trained.saw_negatives:
         source = "on held-out negative slides"
@@ -28,11 +32,14 @@ def training_card(name: str, material: Material, trained: Trained, about: str) -
             "as detections that matched no box, because no negative slide was held out. Some of "
             "those are unmarked bacilli, so the true rate on negative slides is unknown"
         )
+    alarms = "those false alarms"
+    if unmarked_share and not trained.saw_negatives:
+        alarms += f", less the {unmarked_share:.0%} that were judged to be unmarked bacilli"
     groups = "slides or capture runs" if material.by_slide else "parts of slides"
     caution = "" if material.by_slide else "**Validation was not by slide, so it is optimistic.** "
     return f"""# {name}
 
-Finds acid-fast bacilli in {_STAINS[material.stain]} smears. {_WARNING}
+Finds acid-fast bacilli in {_STAINS[material.smear.stain]} smears. {_WARNING}
 
 {trained.model.description}
 
@@ -59,7 +66,7 @@ False alarms were counted {source}.
 
 ## Betas
 
-These are provisional. The negative beta is fitted to those false alarms, with small slides \
+These are provisional. The negative beta is fitted to {alarms}, with small slides \
 pooled. The positive one adds what the measured sensitivity would find on slides from 1+ to 3+. \
 Refit both to real slides with `tbscreen-export calibrate`.
 
@@ -69,8 +76,28 @@ Refit both to real slides with `tbscreen-export calibrate`.
 
 def comparison(adapted: Adapted) -> list[tuple[str, str, str]]:
     return [
-        (title, *(f"{getattr(side, key):.4g}" for side in (adapted.old, adapted.new)))  # type: ignore[misc]
+        (title, f"{getattr(adapted.old, key):.4g}", f"{getattr(adapted.new, key):.4g}")
         for key, title in COMPARED.items()
+    ]
+
+
+def validation_rows(trained: Trained) -> list[tuple[str, str]]:
+    measured = trained.validation
+    alarms = "False alarms on negative slides" if trained.saw_negatives else "Unboxed detections"
+
+    def within(value: float, interval: tuple[float, float]) -> str:
+        return f"{value:.3g} ({interval[0]:.3g} to {interval[1]:.3g})"
+
+    return [
+        ("Fields", f"{measured.fields}, {measured.fields_refused} of them refused"),
+        ("Boxes", str(measured.bacilli)),
+        ("AP50", f"{measured.ap50:.3f}"),
+        ("AP, centre in box", f"{measured.ap_centre:.3f}"),
+        ("Threshold", f"{trained.smear.min_score:.3f}"),
+        ("Sensitivity", within(measured.sensitivity, measured.sensitivity_interval)),
+        ("Precision on boxed fields", within(measured.precision, measured.precision_interval)),
+        (alarms, f"{measured.false_alarms} in {measured.false_alarm_area_mm2:.3g} mm²"),
+        ("The same, per mm²", within(measured.false_alarms_per_mm2, measured.false_alarm_interval)),
     ]
 
 

@@ -1,6 +1,7 @@
 """Teaching the convolutional network."""
 
-from collections.abc import Collection, Iterator
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -8,7 +9,7 @@ from pathlib import Path
 import msgspec
 import numpy as np
 import torch
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from tbscreen.bundle.archive import Bundle
 from tbscreen.bundle.manifest import Stain
@@ -20,10 +21,12 @@ from tbscreen.vision.detector import FieldAnalysis, Frame
 from tbscreen.vision.network import NETWORK_MODEL, NetworkSettings
 from tbscreen.vision.network_view import expose, rescale
 from tbscreen_export.learning.learner import REVIEWED, Model
-from tbscreen_export.network.fit import fine_tuning, fit
+from tbscreen_export.learning.purity import trust_in
+from tbscreen_export.network.fit import fine_tuning, fit, fit_afresh
 from tbscreen_export.network.model import Network
 from tbscreen_export.network.onnx_graph import from_onnx, to_onnx
 from tbscreen_export.network.recipe import Recipe, TrainingField
+from tbscreen_export.network.rods import appearance
 
 VIEW_UM_PER_PX: dict[Stain, float] = {"zn": 0.24, "auramine": 0.3}
 _TILE_PX = 144
@@ -32,6 +35,16 @@ _TILES_PER_SLIDE = 400
 _REVIEWED_BOX = CROP_PX / 2 + np.array([-8, -8, 8, 8])
 _REVIEWED_BORDER_PX = 24
 _TOLERANCE = 0.1  # on logits that span 15, from weights stored in half precision
+
+
+class _Slide:
+    """What is kept of a slide without boxes: how its detections look, and tiles round some."""
+
+    def __init__(self) -> None:
+        self.positive = False
+        self.area_mm2 = 0.0
+        self.looks: list[NDArray[np.float32]] = []  # a row for each detection
+        self.tiles: list[tuple[TrainingField, NDArray[np.intp]]] = []  # with their boxes' rows
 
 
 class NetworkLearner:
@@ -55,25 +68,21 @@ class NetworkLearner:
                 )
             self._settings = start.model_settings(NetworkSettings)
             self._start = from_onnx(start.file(NETWORK_MODEL))
-            self._recipe = fine_tuning(self._recipe)
         self._random = np.random.default_rng(recipe.seed)
         self._fields: list[TrainingField] = []
-        self._tiles: dict[str, list[TrainingField]] = {}
+        self._slides: dict[str, _Slide] = defaultdict(_Slide)
 
     def add_boxed(self, frame: Frame, um_per_px: float, boxes: ArrayLike, group: str) -> None:
         self._fields.append(self._field(frame, um_per_px, boxes, group))
 
     def add_negative(self, frame: Frame, um_per_px: float, seen: FieldAnalysis, group: str) -> None:
-        field = self._field(frame, um_per_px, [d.box for d in seen.detections], group)
-        self._keep(group, (replace(tile, boxes=tile.boxes[:0]) for tile in self._cut(field)))
+        self._add_unboxed(frame, um_per_px, seen, 0, group)
 
     def add_positive(
         self, frame: Frame, um_per_px: float, seen: FieldAnalysis, min_score: float, group: str
     ) -> None:
-        boxes = [d.box for d in seen.detections if d.score >= min_score]
-        if boxes:
-            field = replace(self._field(frame, um_per_px, boxes, group), guessed=True)
-            self._keep(group, self._cut(field))
+        self._slides[group].positive = True
+        self._add_unboxed(frame, um_per_px, seen, min_score, group)
 
     def add_reviewed(self, crop: Frame, is_bacillus: bool) -> None:
         if self._stain == "zn" and crop.ndim == 2:
@@ -82,14 +91,18 @@ class NetworkLearner:
         self._fields.append(replace(field, unjudged_px=_REVIEWED_BORDER_PX))
 
     def fit(self, left_out: Collection[str] = ()) -> Model:
-        tiles = (tile for tiles in self._tiles.values() for tile in tiles)
-        fields = [field for field in (*self._fields, *tiles) if field.group not in left_out]
-        if not any(len(field.boxes) for field in fields):
+        fields = [field for field in self._fields if field.group not in left_out]
+        fields += _judged_tiles([s for name, s in self._slides.items() if name not in left_out])
+        if not any(len(f.boxes) if f.trust is None else f.trust.any() for f in fields):
             raise BadInput("Too few slides have bacilli to hold some out. Add positive slides.")
         progress = partial(with_progress, title="Training")
         recipe, start = self._recipe, self._start
-        teacher = start if any(field.guessed for field in fields) else None
-        network = fit(fields, recipe, self._checkpoints, progress, teacher=teacher, start=start)
+        if start is None:
+            network = fit_afresh(fields, recipe, self._checkpoints, progress)
+        else:
+            teacher = start if any(field.guessed for field in fields) else None
+            recipe = fine_tuning(recipe, unlearning=teacher is not None)
+            network = fit(fields, recipe, self._checkpoints, progress, teacher=teacher, start=start)
         origin = "from random weights"
         if self._start_bundle:
             origin = f"from the weights of bundle {self._start_bundle.sha256[:12]}"
@@ -105,25 +118,47 @@ class NetworkLearner:
         scaled = np.asarray(boxes, np.float32).reshape(-1, 4) / view.to_frame
         return TrainingField(expose(view.pixels, self._stain), scaled, group)
 
-    def _cut(self, field: TrainingField) -> Iterator[TrainingField]:
-        """Tiles round the best detections, and one anywhere."""
+    def _add_unboxed(
+        self, frame: Frame, um_per_px: float, seen: FieldAnalysis, min_score: float, group: str
+    ) -> None:
+        slide, found = self._slides[group], [d for d in seen.detections if d.score >= min_score]
+        slide.area_mm2 += seen.area_mm2
+        if slide.positive and not found:
+            return
+        field = self._field(frame, um_per_px, [d.box for d in found], group)
+        field = replace(field, guessed=slide.positive)
+        slide.tiles += [(tile, len(slide.looks) + rows) for tile, rows in self._cut(field)]
+        if found:
+            scores = np.array([d.score for d in found], np.float32)
+            slide.looks.extend(np.column_stack([appearance(field), scores]))
+        self._random.shuffle(slide.tiles)
+        del slide.tiles[_TILES_PER_SLIDE:]
+
+    def _cut(self, field: TrainingField) -> Iterator[tuple[TrainingField, NDArray[np.intp]]]:
+        """Tiles round the best detections, and one anywhere, each with the boxes that it holds."""
         size = np.array(field.pixels.shape[1::-1])
         centres = (field.boxes[:, :2] + field.boxes[:, 2:]) / 2
         for centre in [*centres[:_TILES_PER_FIELD], self._random.random(2) * size]:
             corner = np.minimum(centre - _TILE_PX / 2, size - _TILE_PX).clip(0).astype(int)
             x, y = corner
             inside = ((centres >= corner) & (centres < corner + _TILE_PX)).all(axis=1)
-            yield replace(
-                field,
-                pixels=field.pixels[y : y + _TILE_PX, x : x + _TILE_PX].copy(),
-                boxes=field.boxes[inside] - np.tile(corner, 2).astype(np.float32),
-            )
+            pixels = field.pixels[y : y + _TILE_PX, x : x + _TILE_PX].copy()
+            boxes = field.boxes[inside] - np.tile(corner, 2).astype(np.float32)
+            yield replace(field, pixels=pixels, boxes=boxes), np.flatnonzero(inside)
 
-    def _keep(self, group: str, tiles: Iterator[TrainingField]) -> None:
-        kept = self._tiles.setdefault(group, [])
-        kept += tiles
-        while len(kept) > _TILES_PER_SLIDE:
-            kept.pop(self._random.integers(len(kept)))
+
+def _judged_tiles(slides: Sequence[_Slide]) -> Iterator[TrainingField]:
+    """Positive slides have debris too. Taught as bacilli there, it could never be unlearnt."""
+    sides = [[slide for slide in slides if slide.positive == side] for side in (True, False)]
+    found, false = (np.array([row for s in side for row in s.looks]) for side in sides)
+    trust = np.zeros(len(found) + len(false), np.float32)
+    trust[: len(found)] = 1
+    if len(found) and len(false):
+        areas = (sum(slide.area_mm2 for slide in side) for side in sides)
+        trust[: len(found)] = trust_in(found, false, *areas)
+    for slide in (*sides[0], *sides[1]):
+        own, trust = np.split(trust, [len(slide.looks)])
+        yield from (replace(tile, trust=own[rows]) for tile, rows in slide.tiles)
 
 
 def _files(network: Network) -> dict[str, bytes]:

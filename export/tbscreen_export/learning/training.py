@@ -1,7 +1,8 @@
 """Training a detector from boxes, with whole slides held out to validate it."""
 
 import dataclasses
-from collections import Counter
+import math
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,10 +17,9 @@ from tbscreen.cli.output import warn, with_progress
 from tbscreen.core.errors import BadInput
 from tbscreen.core.grading import SCALES
 from tbscreen.core.posterior import Origin, patches_in
-from tbscreen.core.sequential import MADRID_CALIBRATION
 from tbscreen.station.folders import read_ahead
 from tbscreen.vision.detector import Frame
-from tbscreen.vision.images import UnreadableImage, read_frame
+from tbscreen.vision.images import UnreadableImage
 from tbscreen.vision.loading import detector_for
 from tbscreen_export.box_metrics import Ranking, ScoredField, rank_detections
 from tbscreen_export.boxes import BoxedField, read_boxed_set
@@ -33,21 +33,18 @@ from tbscreen_export.evaluation.per_bacillus import (
 )
 from tbscreen_export.learning.betas import provisional_betas
 from tbscreen_export.learning.learner import Learner, Model
-from tbscreen_export.learning.slides import Slide, find_slides, pixel_size_of
+from tbscreen_export.slide_folders import Slide, find_slides, numbered, pixel_size_of, usual_camera
 
 HELD_OUT_SHARE = 0.3
-DEFAULT_SCALES: dict[Stain, str] = {"auramine": "who-fm-200x", "zn": "who-zn-1000x"}
-USUAL_UM_PER_PX: dict[Stain, float] = {"auramine": 0.25, "zn": 0.06}
-_LEAST_KEPT = (
-    0.7  # of the sensitivity at the best F1, when negative slides ask for a higher threshold
-)
+# Of the sensitivity at the best F1, when negative slides ask for a higher threshold.
+_LEAST_KEPT = 0.7
 _STRETCHES = 4
 _TRIAL_SCORE = 0.5
 
 
 @dataclass(frozen=True, slots=True)
 class Material:
-    stain: Stain
+    smear: SmearSettings  # the built-in bundle's, with this camera
     fields: Sequence[BoxedField]
     um_per_px: Sequence[float]  # of each field
     negatives: Sequence[Slide]
@@ -78,18 +75,22 @@ def gather(
             f"Left out {len(marked.unmarked)} pictures that have no boxes, such as "
             f"{marked.unmarked[0]}. A row with empty corners marks a field without bacilli."
         )
-    sizes = {
-        place: pixel_size_of(place, um_per_px, USUAL_UM_PER_PX[stain])
-        for place in {field.path.parent for field in marked.fields}
-    }
+    built_in, places = open_bundle(stain), defaultdict(list)
+    for field in marked.fields:
+        places[field.path.parent].append(field.path)
+    sizes = {place: pixel_size_of(place, places[place], um_per_px, built_in) for place in places}
     own = [sizes[field.path.parent] for field in marked.fields]
-    negatives = find_slides((), negative, um_per_px, own[0])
+    usual, frame_px = usual_camera(zip(own, (field.path for field in marked.fields), strict=True))
+    smear = replace(built_in.smear, um_per_px=usual, frame_px=frame_px, min_score=_TRIAL_SCORE)
+    # Negative slides with frames of the same size are taken for the same camera's.
+    here = dataclasses.replace(built_in, manifest=replace(built_in.manifest, smear=smear))
+    negatives = find_slides((), negative, um_per_px, here)
     with_boxes = {field.group for field in marked.fields if len(field.boxes)}
     if len(with_boxes) != 1:
-        return Material(stain, marked.fields, own, negatives, by_slide=True)
+        return Material(smear, marked.fields, own, negatives, by_slide=True)
     warn("All boxes are from one slide, so validation is on part of it and will be optimistic.")
     return Material(
-        stain, _in_stretches(marked.fields, *with_boxes), own, negatives, by_slide=False
+        smear, _in_stretches(marked.fields, *with_boxes), own, negatives, by_slide=False
     )
 
 
@@ -103,8 +104,13 @@ def _in_stretches(fields: Sequence[BoxedField], group: str) -> list[BoxedField]:
     ]
 
 
-def train(material: Material, learner: Learner, origin: Origin = "site", seed: int = 0) -> Trained:
-    """Fit without some slides to set the threshold and betas, then fit again with all of them."""
+def train(
+    material: Material, learner: Learner, origin: Origin, seed: int, unmarked_share: float = 0
+) -> Trained:
+    """Fit without some slides to set the threshold and betas, then fit again with all of them.
+
+    `unmarked_share` of the detections that match no box are taken for bacilli all the same.
+    """
     marked = Counter(field.group for field in material.fields)
     with_boxes = {field.group for field in material.fields if len(field.boxes)}
     if len(with_boxes) < 2:
@@ -115,13 +121,7 @@ def train(material: Material, learner: Learner, origin: Origin = "site", seed: i
     held_out += hold_out(clean, seed) if len(clean) > 1 else []
     _teach(material, learner)
 
-    smear = SmearSettings(
-        stain=material.stain,
-        um_per_px=float(np.median(material.um_per_px)),
-        min_score=_TRIAL_SCORE,
-        scale=DEFAULT_SCALES[material.stain],
-        calibration=MADRID_CALIBRATION,
-    )
+    smear = material.smear
     trial = learner.fit(held_out)
     results = _validate(trial.on_trial(smear), material, held_out)
     min_score = choose_min_score(
@@ -132,14 +132,16 @@ def train(material: Material, learner: Learner, origin: Origin = "site", seed: i
     results = _validate(trial.on_trial(smear), material, held_out)
     validation = bacillus_accuracy(*_sides(results, clean), min_score)
     clean_results = [fields for group, fields in results.items() if group in clean]
-    negatives = [_false_alarms(fields, min_score) for fields in clean_results or results.values()]
+    false_share = 1 if clean_results else 1 - unmarked_share
+    negatives = [
+        _false_alarms(fields, min_score, false_share)
+        for fields in clean_results or results.values()
+    ]
     usable = [subject for subject in negatives if subject.patches]
     if not usable:
         raise BadInput("The gate refused every held-out negative field. Check those slides.")
     calibration = provisional_betas(usable, validation.sensitivity, SCALES[smear.scale], origin)
-    # A built-in bundle meets other cameras, whose frames show that its pixel size is not theirs.
-    frame_px = read_frame(material.fields[0].path).shape[1::-1] if origin == "built-in" else None
-    smear = replace(smear, calibration=calibration, frame_px=frame_px)
+    smear = replace(smear, calibration=calibration)
     return Trained(learner.fit(), smear, held_out, validation, bool(clean_results))
 
 
@@ -179,12 +181,14 @@ def _teach(material: Material, learner: Learner) -> None:
                 f"{field.path} has a box outside its {size[0]} x {size[1]} pixels. "
                 "Give boxes in the pixels of the file as it is stored."
             )
-        if material.stain == "zn" and frame.ndim == 2:
+        if material.smear.stain == "zn" and frame.ndim == 2:
             raise BadInput(f"{field.path} is grey, and Ziehl-Neelsen needs colour. Check --stain.")
         learner.add_boxed(frame, um_per_px, field.boxes, field.group)
-    for slide in with_progress(material.negatives, "Mining", len(material.negatives)):
-        for frame, seen in slide.analysed(open_bundle(material.stain)):
-            learner.add_negative(frame, slide.um_per_px, seen, slide.name)
+    built_in = open_bundle(material.smear.stain)
+    for slide, title in numbered(material.negatives, "Mining"):
+        for frame, seen in slide.analysed(built_in, title, LOWEST_SCORE):
+            if seen.usable:
+                learner.add_negative(frame, slide.um_per_px, seen, slide.name)
 
 
 def _frames(
@@ -209,9 +213,8 @@ def _validate(
         results[field.group].append(scored(analysis, field.boxes))
     for slide in material.negatives:
         if slide.name in results:
-            results[slide.name] += [
-                scored(seen, []) for _, seen in slide.analysed(bundle, quiet=True)
-            ]
+            analysed = slide.analysed(bundle, "Validating", LOWEST_SCORE, quiet=True)
+            results[slide.name] += [scored(seen, []) for _, seen in analysed]
     return results
 
 
@@ -226,7 +229,7 @@ def _sides(
     return marked, negative
 
 
-def _false_alarms(fields: Sequence[ScoredField], min_score: float) -> Subject:
+def _false_alarms(fields: Sequence[ScoredField], min_score: float, share: float) -> Subject:
     ranking = rank_detections(fields, "centre")
     patches = patches_in(round(ranking.area_mm2 * 1e6))
-    return Subject(False, patches, min(patches, ranking.false_alarms(min_score)))
+    return Subject(False, patches, min(patches, math.ceil(share * ranking.false_alarms(min_score))))

@@ -15,6 +15,7 @@ from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
 
 from tbscreen.vision.network_grid import CELL_PX
+from tbscreen.vision.network_view import WHITE
 from tbscreen_export.network.model import BLACK_LEVEL
 from tbscreen_export.network.recipe import Recipe, TrainingField
 from tbscreen_export.network.rods import directions
@@ -31,7 +32,9 @@ FAR_AWAY = 1e4  # where absent boxes are put
 @dataclass(frozen=True, slots=True)
 class Batch:
     pixels: Tensor  # (n, bands, 128, 128), 0 to 255
+    unclipped: Tensor  # the same before any overexposure, for a teacher
     boxes: Tensor  # (n, m, 4)
+    trust: Tensor  # (n, m): see TrainingField
     seen: Tensor  # (n, 32, 32): the cells that show the field, not padding
     guessed: Tensor  # (n,): see TrainingField
 
@@ -53,16 +56,14 @@ class CropSource:
         # One large slide must not drown what the small ones have to teach.
         members = Counter(field.group for field in fields)
         weights = torch.tensor([members[field.group] ** -0.5 for field in fields])
-        # Guessed boxes include false alarms, which the negative slides must be able to outvote.
-        weights[self._guessed.cpu()] /= 3
         self._cumulative = (weights.cumsum(0) / weights.sum()).to(device)
 
     def batch(self) -> Batch:
         chosen = torch.searchsorted(self._cumulative[:-1], self._uniform(0, 1))
         density, boxes, seen = self._cut(chosen)
-        pixels = self._photograph(self._restain(density))
-        pixels = pixels.contiguous(memory_format=torch.channels_last)
-        return Batch(pixels, boxes, seen, self._guessed[chosen])
+        unclipped = self._photograph(self._restain(density))
+        pixels = self._overexpose(unclipped).contiguous(memory_format=torch.channels_last)
+        return Batch(pixels, unclipped, boxes[..., :4], boxes[..., 4], seen, self._guessed[chosen])
 
     def _uniform(self, low: float, high: float, *shape: int) -> Tensor:
         return torch.empty(self._recipe.batch, *shape, device=self._device).uniform_(low, high)
@@ -154,13 +155,20 @@ class CropSource:
         hot = torch.rand_like(pixels) < 5e-4 * self._chance(0.1, 1, 1, 1)
         return (pixels + hot * self._uniform(10, 200, 1, 1, 1)).clamp(0, 255)
 
+    def _overexpose(self, pixels: Tensor) -> Tensor:
+        if self._bands == 1:
+            return pixels
+        green = pixels[:, 1:2].mean(dim=(2, 3), keepdim=True).clamp(min=1)
+        clipped = (pixels * self._uniform(0.7, 1.15, 1, 1, 1) / green).clamp(max=1) * WHITE
+        return torch.where(self._chance(self._recipe.clipped_share, 1, 1, 1), clipped, pixels)
+
 
 def _marks(field: TrainingField) -> Tensor:
-    """Rows of centre, the rod's extent as a vector, and the box's margin, ending in an absent one.
+    """Rows of centre, the rod's extent as a vector, the box's margin and trust, then an absent one.
 
     Turning the rod and adding the margin back keeps a box as loose as it was drawn.
     """
-    absent = torch.full((1, 5), FAR_AWAY)
+    absent = torch.full((1, 6), FAR_AWAY)
     if not len(field.boxes):
         return absent
     boxes = torch.from_numpy(field.boxes)
@@ -168,16 +176,19 @@ def _marks(field: TrainingField) -> Tensor:
     margin = (0.75 * sides.amin(dim=1, keepdim=True)).clamp(max=BOX_MARGIN_PX)
     extent = sides - margin
     extent[:, 1] *= torch.where(directions(field) < 0, -1, 1)
-    return torch.cat([torch.cat([boxes[:, :2] + sides / 2, extent, margin], dim=1), absent])
+    trust = torch.ones(len(boxes)) if field.trust is None else torch.from_numpy(field.trust)
+    marks = torch.column_stack([boxes[:, :2] + sides / 2, extent, margin, trust])
+    return torch.cat([marks, absent])
 
 
 def _warp_boxes(marks: Tensor, origins: Tensor, to_crop: Tensor) -> Tensor:
     centres = (marks[..., :2] - origins[:, None]) @ to_crop.mT
     zoom = to_crop.norm(dim=2)[:, None]
-    halves = ((marks[..., 2:4] @ to_crop.mT).abs() + marks[..., 4:] * zoom) / 2
+    halves = ((marks[..., 2:4] @ to_crop.mT).abs() + marks[..., 4:5] * zoom) / 2
     boxes = torch.cat([centres - halves, centres + halves], dim=2) + CROP_PX / 2
     distance = centres.abs().amax(dim=2)
     # A box at the frame's edge is drawn round what shows of the bacillus.
     boxes = torch.where(distance[..., None] < CROP_PX / 2, boxes.clamp(0, CROP_PX), FAR_AWAY)
     nearest = distance.topk(min(BOXES_PER_CROP, distance.shape[1]), largest=False).indices
-    return boxes.gather(1, nearest[..., None].expand(-1, -1, 4))
+    trusted = torch.cat([boxes, marks[..., 5:]], dim=2)
+    return trusted.gather(1, nearest[..., None].expand(-1, -1, 5))

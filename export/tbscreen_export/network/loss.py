@@ -9,6 +9,7 @@ from tbscreen_export.network.crops import Batch
 from tbscreen_export.network.recipe import Recipe
 
 CENTRE_SPREAD_PX = 2.6
+REACH_PX = 9.0  # of a box's trust, from its centre
 FLAT_TOP = 1.7  # every bacillus fills at least one cell, wherever in it the centre falls
 
 
@@ -23,7 +24,9 @@ def detection_loss(grid: Tensor, batch: Batch, recipe: Recipe, taught: Tensor | 
     squared, nearest = (cells[:, None] - centres[:, None]).square().sum(dim=3).min(dim=2)
     marked = batch.boxes.gather(1, nearest[..., None].expand(-1, -1, 4))
     judged = batch.seen.flatten(1)
+    trust = torch.where(squared < REACH_PX**2, batch.trust.gather(1, nearest), 1)
     near = (FLAT_TOP * torch.exp(squared / (-2 * CENTRE_SPREAD_PX**2))).clamp(max=1) * judged
+    near = near * trust
 
     overlap, box_loss = _compare(drawn, marked)
     # A bacillus whose box is in doubt should rank lower.
@@ -31,8 +34,8 @@ def detection_loss(grid: Tensor, batch: Batch, recipe: Recipe, taught: Tensor | 
     box_loss = box_loss * near
     if taught is not None:
         lesson = taught.flatten(2).mT
-        believed = lesson[..., 0].sigmoid() * judged
-        share = batch.guessed[:, None].float()
+        believed = lesson[..., 0].sigmoid() * judged * trust
+        share = batch.guessed[:, None].float().clamp(min=recipe.teacher_share)
         heat = torch.lerp(heat, believed, share)
         taught_loss = _compare(drawn, _boxes(lesson, cells))[1] * believed.maximum(near)
         box_loss = torch.lerp(box_loss, taught_loss, share)

@@ -14,6 +14,7 @@ class TrainingField:
     boxes: NDArray[np.float32]  # (n, 4): xmin, ymin, xmax, ymax
     group: str
     guessed: bool = False  # the boxes are a detector's, so the teacher's doubts count too
+    trust: NDArray[np.float32] | None = None  # (n,): each box's chance of a bacillus, if not 1
     unjudged_px: int = 0  # the width of a border about which nothing is known
 
 
@@ -28,4 +29,7 @@ class Recipe:
     seed: int = 0
     distortion: float = 1.0  # scales the changes of colour, zoom, focus and noise
     turned_share: float = 0.6  # of crops, turned by any angle rather than by quarters
+    clipped_share: float = 0.0  # of bright-field crops, overexposed until the glass is white
     box_weight: float = 2.0
+    teacher_share: float = 0.0  # of the targets where boxes are marked, not guessed
+    averaged_share: float = 0.1  # the weights kept are a running mean over this share of the steps
