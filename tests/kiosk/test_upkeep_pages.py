@@ -6,12 +6,14 @@ from nacl.signing import SigningKey
 
 from tbscreen.bundle.archive import pack_bundle
 from tbscreen.bundle.trust import open_bundle
+from tbscreen.cli.main import main
 from tbscreen.station import clock
 from tbscreen.station.backup import recovery_code
 from tbscreen.station.home import Home
-from tbscreen.station.site import read_site
+from tbscreen.station.site import read_site, write_site
 from tbscreen.store.verify import problems_in
 from tests.kiosk import rig
+from tests.support import json_lines
 
 
 def date_fields(moment):
@@ -141,3 +143,9 @@ def test_changing_ones_pin_takes_the_present_one(client):
     client.submit("/users/pin", old_pin=rig.PINS["supervisor"], **new)
     client.submit("/lock")
     assert client.submit("/sign-in/1", pin="5190").request.path == "/"
+
+
+def test_a_command_keeps_the_time_zone_that_the_kiosk_was_given(home, tmp_path):
+    write_site(home, replace(read_site(home), time_zone="Asia/Kathmandu"))
+    json_lines(main, "backup", tmp_path, "--data", home.folder)
+    assert clock.now().utcoffset() == timedelta(hours=5, minutes=45)

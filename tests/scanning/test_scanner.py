@@ -16,6 +16,7 @@ from tbscreen.devices import microscope
 from tbscreen.devices.errors import CameraError, RecordingEnded
 from tbscreen.devices.profile import PROFILE_FILE
 from tbscreen.devices.simulated import SimulatedMicroscope
+from tbscreen.reports.standing import smears_of
 from tbscreen.simulate.optics import Optics
 from tbscreen.simulate.render import render
 from tbscreen.simulate.smear import Smear
@@ -162,6 +163,8 @@ def test_an_extended_scan_reads_past_the_machines_decision_and_survives_a_restar
         assert 0.6 <= whole.result.evidence.area_mm2 < 0.6 + FIELD_MM2
         assert scans.candidates_of(store, first.name)[: len(before)] == before
         assert list(problems_in(store)) == []
+        (smear,) = smears_of(store.records())
+        assert [scan.area_um2 for scan in smear.scans] == [whole.result.evidence.area_um2]
     assert not views_folder(home, first.name).exists()
 
 

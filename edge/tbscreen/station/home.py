@@ -41,9 +41,11 @@ class Home:
         return InstalledBundles(self.folder / "bundles", role)
 
     def open_store(self) -> "Store":
-        """Open the store, making it if this is a new station."""
+        """Open the store, making it if this is a new station. Its records carry the site's time."""
+        from tbscreen.station.site import keep_site_time
         from tbscreen.store.database import Store
 
+        keep_site_time(self)
         return Store(self.store_path)
 
     def open_existing_store(self) -> "Store":

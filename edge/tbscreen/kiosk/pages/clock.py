@@ -1,28 +1,18 @@
 """Setting the date, and asking for it when the clock is earlier than the last record."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-
 from flask import Blueprint, flash, g, redirect, request, url_for
 from flask.typing import ResponseReturnValue
 
 from tbscreen.kiosk.access import is_page_request
-from tbscreen.kiosk.context import Tile, Workplace, current_store, workplace
+from tbscreen.kiosk.context import Tile, current_store, workplace
 from tbscreen.kiosk.date_form import apply_date_form, show_date_form
 from tbscreen.kiosk.kiosk import current_kiosk
 from tbscreen.kiosk.language import N_, _
 from tbscreen.station import clock
-from tbscreen.station.site import keep_site_time
 
 blueprint = Blueprint("clock", __name__, url_prefix="/date")
 
 TILES = [Tile(N_("Date and time"), "clock.page", "clock", order=90)]
-
-
-@contextmanager
-def running(place: Workplace) -> Iterator[None]:
-    keep_site_time(place.home)
-    yield
 
 
 @blueprint.before_app_request
