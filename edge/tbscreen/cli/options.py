@@ -61,8 +61,11 @@ bundle_option = click.option(
 
 def chosen_home() -> "Home":
     from tbscreen.station.home import Home
+    from tbscreen.station.site import keep_site_time
 
-    return Home.at(click.get_current_context().meta.get("tbscreen.data"))
+    home = Home.at(click.get_current_context().meta.get("tbscreen.data"))
+    keep_site_time(home)
+    return home
 
 
 def wants_json() -> bool:

@@ -71,7 +71,7 @@ def _frame(path: Path, image: ImageFile, content: bytes, number: int) -> Frame:
     if image.mode == "1" or pixels.dtype not in (np.uint8, np.uint16):
         kind = "1-bit" if image.mode == "1" else pixels.dtype
         raise UnreadableImage(f"{path} holds {kind} pixels. Save it with 8 or 16 bits, unsigned.")
-    return pixels if pixels.ndim == 2 else cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR, pixels)
+    return pixels if pixels.ndim == 2 else cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR)
 
 
 @contextmanager

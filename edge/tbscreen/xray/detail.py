@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from tbscreen.xray.framing import SQUARE_PX, Grey
 from tbscreen.xray.refusal import FilmRefusal, FilmRefused
 
-# Each lies well outside the range of 4,083 frontal films from Shenzhen, the NIH and others.
+# These refuse none of 4,083 frontal films from Shenzhen, the NIH and other public sets.
 MIN_LUNGS_PX = 64
 MAX_FLAT_SHARE = 0.25
 MIN_SHARPNESS = 0.2

@@ -22,7 +22,6 @@ MIN_SIDE_PX = 128
 WORKING_PX = 768  # larger films are reduced by a whole factor, to no less than this
 HEAT_MAP_MARK = b"tbscreen heat map"  # so that one left among the films is not scored
 _FORMATS = ("PNG", "JPEG", "TIFF", "BMP")
-_DECODERS = 2  # each takes up to 90 MB for an ordinary film
 _MIN_LEVELS = 8  # between the darkest and brightest hundredth
 _FLOAT_LEVELS = 4095
 _MAX_COLOUR = 12.0  # grey levels that a tint cannot explain
@@ -46,7 +45,8 @@ def film_or_refusal(path: Path) -> Film | FilmRefusal:
 
 
 def open_films(paths: Iterable[Path]) -> Iterator[Film | FilmRefusal]:
-    return map_ahead(film_or_refusal, paths, _DECODERS)
+    # A second decoder would take a folder of large DICOM files over 300 MB.
+    return map_ahead(film_or_refusal, paths, threads=1)
 
 
 def _content_of(path: Path) -> bytes:

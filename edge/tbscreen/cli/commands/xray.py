@@ -82,7 +82,7 @@ def _stored(reader: "XrayReader", film: "Film", card: str) -> tuple["Triage", st
     from tbscreen.station.patients import patient_with_card
     from tbscreen.station.xray_filing import file_film
 
-    with options.chosen_home().open_store() as store:
+    with options.chosen_home().open_existing_store() as store:
         patient = patient_with_card(store, card)
         if patient is None:
             raise BadInput(f"No patient has the card {card!r}. Register the patient on the kiosk.")
