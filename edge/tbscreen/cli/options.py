@@ -61,11 +61,8 @@ bundle_option = click.option(
 
 def chosen_home() -> "Home":
     from tbscreen.station.home import Home
-    from tbscreen.station.site import keep_site_time
 
-    home = Home.at(click.get_current_context().meta.get("tbscreen.data"))
-    keep_site_time(home)
-    return home
+    return Home.at(click.get_current_context().meta.get("tbscreen.data"))
 
 
 def wants_json() -> bool:
