@@ -1,4 +1,4 @@
-"""The lab's pages with a million results from 2,000 stations.
+"""The lab's pages with a million results from 2,000 stations, and with a tenth of each.
 
 Runs on PostgreSQL if TBSCREEN_TEST_POSTGRES holds a URL, and otherwise on SQLite. A few invented
 stations go through the real ingest; SQL then copies what was derived for them to all the others.
@@ -22,10 +22,11 @@ from tbscreen.store.gallery import GalleryItem, pack_gallery
 from tbscreen_lab import rechecking
 from tbscreen_lab.app import create_app
 from tbscreen_lab.database import open_database, writing
+from tbscreen_lab.exports import STREAMED
 from tbscreen_lab.supervision_tables import recheck_slides, rechecks, results, tallies
 from tbscreen_lab.tables import now, stations
 from tests.lab.databases import postgres_schema
-from tests.lab.supervision import Visitor, add_user, deliver
+from tests.lab.supervision import PASSWORD, Visitor, add_user, deliver
 from tests.reports.clinic import Clinic
 
 TARGET_MS = 300
@@ -59,7 +60,9 @@ def fill(engine, result_count, station_count):
     for seed in range(PATTERNS):
         slides = -(-result_count // station_count)
         deliver(engine, f"Pattern {seed}", invented_clinic(seed, slides, DAYS))
-    busy = deliver(engine, "Busy", invented_clinic(PATTERNS, BUSY_SLIDES, 100))
+    busy_clinic = invented_clinic(PATTERNS, BUSY_SLIDES, 100)
+    busy_clinic.batch("Amended", positive=Grade.NEGATIVE, reason="Read again")
+    busy = deliver(engine, "Busy", busy_clinic)
     quarter = Period.quarter_of(now().date()).shifted(-1)
     rechecking.draw(engine, 1, quarter, 25, "amina", now())
     with writing(engine) as connection:
@@ -84,18 +87,26 @@ def fill(engine, result_count, station_count):
         return busy, quarter, connection.scalar(smears)
 
 
-def times_ms(visitor, path, repeats):
-    found = []
-    for _ in range(repeats):
+def times_ms(visitor, path, forms):
+    """Five visits; or with `forms`, each of them sent."""
+    found, token = [], visitor.token()
+    for form in forms or [None] * 5:
         start = time.perf_counter()
-        page = visitor.get(path)
+        if form:
+            page = visitor.client.post(path, data={"csrf": token, **form}, buffered=True)
+        else:
+            page = visitor.client.get(path)
         found.append(1000 * (time.perf_counter() - start))
-        if page.status_code != 200 or page.history:
-            raise SystemExit(f"{path} answered {page.status}")
+        with visitor.client.session_transaction() as session:
+            said = dict(session.pop("_flashes", []))
+            token = session.setdefault("csrf", token)
+        if "problem" in said or page.status_code not in ((200, 303) if form else (200,)):
+            raise SystemExit(f"{path} answered {page.status} {said}")
     return found
 
 
 def measure(engine, result_count, station_count):
+    """Milliseconds by request."""
     start = time.perf_counter()
     busy, quarter, smears = fill(engine, result_count, station_count)
     seconds = time.perf_counter() - start
@@ -106,6 +117,7 @@ def measure(engine, result_count, station_count):
     supervisor, reader = Visitor(app).log_in("amina"), Visitor(app).log_in("ben")
     long_ago = now().date() - timedelta(days=DAYS - 30)
     paths = [
+        "/login",
         "/",
         "/?search=clinic+1&start=500",
         f"/stations/{busy}",
@@ -125,28 +137,48 @@ def measure(engine, result_count, station_count):
         "/transfers",
         "/exports",
     ]
-    visits = [(supervisor, path) for path in paths]
-    print(f"{'page':<48}{'median':>8}{'slowest':>9}  ms, of 5; the first is cold")
-    slowest = 0
-    for visitor, path in [*visits, (reader, "/readings"), (reader, "/readings/1")]:
-        found = times_ms(visitor, path, 5)
-        print(f"{path:<48}{statistics.median(found):>8.0f}{max(found):>9.0f}")
-        slowest = max(slowest, *found)
-    print(f"Slowest page: {slowest:.0f} ms (target: under {TARGET_MS} ms)")
+    chosen = [{"station": n, "period": quarter.shifted(-1)} for n in range(1, PATTERNS + 1)]
+    visits = [
+        *((supervisor, path, "", []) for path in paths),
+        (reader, "/readings", "", []),
+        (reader, "/readings/1", "", []),
+        (reader, "/readings/1", ", saved", [{f"slide-{n}": "negative" for n in range(1, 26)}]),
+        (Visitor(app), "/login", ", sent", [{"name": "amina", "password": PASSWORD}] * 3),
+        (supervisor, "/stations/invite", "", [{"name": f"New {n}"} for n in range(3)]),
+        (supervisor, "/rechecks", ", drawn", [one | {"size": 25} for one in chosen]),
+        *(
+            (
+                supervisor,
+                "/exports",
+                f", one station's {what}",
+                [x | {"what": what} for x in chosen],
+            )
+            for what in STREAMED
+        ),
+    ]
+    return {path + step: times_ms(who, path, forms) for who, path, step, forms in visits}
 
 
 @click.command()
 @click.option("--results", "result_count", default=1_000_000)
 @click.option("--stations", "station_count", default=2000)
 def main(result_count, station_count):
-    with ExitStack() as stack:
-        if server := os.environ.get("TBSCREEN_TEST_POSTGRES"):
-            target = stack.enter_context(postgres_schema(server))
-        else:
-            target = f"{stack.enter_context(tempfile.TemporaryDirectory())}/lab.sqlite"
-        engine = open_database(target, create=True)
-        stack.callback(engine.dispose)
-        measure(engine, result_count, station_count)
+    sizes = []
+    for part in (10, 1):
+        with ExitStack() as stack:
+            if server := os.environ.get("TBSCREEN_TEST_POSTGRES"):
+                target = stack.enter_context(postgres_schema(server))
+            else:
+                target = f"{stack.enter_context(tempfile.TemporaryDirectory())}/lab.sqlite"
+            engine = open_database(target, create=True)
+            stack.callback(engine.dispose)
+            sizes.append(measure(engine, result_count // part, station_count // part))
+    tenth, whole = sizes
+    print(f"{'median ms; the first request is cold':<48}{'a tenth':>8}{'whole':>8}{'slowest':>9}")
+    for title, found in whole.items():
+        medians = (f"{statistics.median(times):>8.0f}" for times in (tenth[title], found))
+        print(f"{title:<48}{''.join(medians)}{max(found):>9.0f}")
+    print(f"Slowest: {max(map(max, whole.values())):.0f} ms (target: under {TARGET_MS} ms)")
 
 
 if __name__ == "__main__":

@@ -23,10 +23,6 @@ class DatabaseUnavailable(TbscreenError):
     code = "database-unavailable"
 
 
-class NoLab(DatabaseUnavailable):
-    pass
-
-
 def open_database(target: str | Path | None, *, create: bool = False) -> sa.Engine:
     """Open a file or a postgresql:// URL, and bring its tables up to date.
 
@@ -68,7 +64,7 @@ def upsert(connection: sa.Connection, table: sa.Table) -> postgresql.Insert | sq
 def unavailable(engine: sa.Engine, error: sa.exc.DBAPIError) -> DatabaseUnavailable:
     cause = str(error.orig).partition("\n")[0]
     return DatabaseUnavailable(
-        f"Cannot use the lab's database {name_of(engine.url)}: {cause}. "
+        f"Cannot use the lab's database {_name(engine.url)}: {cause}. "
         "Check --db, the free disk space and, for PostgreSQL, that the server is running."
     )
 
@@ -91,14 +87,14 @@ def _url(target: str | Path | None) -> sa.URL:
     )
 
 
-def name_of(url: sa.URL) -> str:
+def _name(url: sa.URL) -> str:
     # A password may sit in the query as well as before the host.
     return f"{url.database} on {url.host}" if url.host else str(url.database)
 
 
-def _no_lab(url: sa.URL) -> NoLab:
-    return NoLab(
-        f"There is no lab in {name_of(url)}. Check --db, or start one with: tbscreen-lab serve"
+def _no_lab(url: sa.URL) -> DatabaseUnavailable:
+    return DatabaseUnavailable(
+        f"There is no lab in {_name(url)}. Check --db, or start one with: tbscreen-lab serve"
     )
 
 
@@ -135,13 +131,13 @@ def _migrate(engine: sa.Engine, create: bool) -> None:
         return
     if version is None and present:
         raise DatabaseUnavailable(
-            f"{name_of(engine.url)} holds something other than a lab. Give --db a new database."
+            f"{_name(engine.url)} holds something other than a lab. Give --db a new database."
         )
     if version is None and not create:
         raise _no_lab(engine.url)
     if version is not None and version not in known:
         raise DatabaseUnavailable(
-            f"{name_of(engine.url)} comes from a newer tbscreen. Update the software."
+            f"{_name(engine.url)} comes from a newer tbscreen. Update the software."
         )
     from alembic import command
     from alembic.config import Config

@@ -27,7 +27,7 @@ def discredited_since(
     connection: sa.Connection, first_day: date, station_ids: Collection[int] | None
 ) -> defaultdict[int, list[str]]:
     """Specimens by station, for the batches stained from that day on."""
-    found = defaultdict(list)
+    found: defaultdict[int, list[str]] = defaultdict(list)
     for station_id, batch in _amended(connection, *_recent(first_day, station_ids)):
         near = sa.select(results.c.content).where(
             results.c.station_id == station_id,

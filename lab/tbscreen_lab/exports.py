@@ -101,7 +101,9 @@ def period_of(selection: Selection) -> Period:
 def station_counts(engine: sa.Engine, period: Period, station_id: int | None) -> dict[str, Counts]:
     """Real slides' counts by station name. A silent station is left out: silence is not zero."""
     with engine.connect() as connection:
-        counts = totals.by_station(connection, [period])
+        counts = totals.by_station(
+            connection, [period], None if station_id is None else [station_id]
+        )
         names = listing.station_names(connection, station_id)
     for number in names.keys() & counts.keys():
         if counts[number][SIMULATED]:

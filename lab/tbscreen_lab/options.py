@@ -23,15 +23,9 @@ def opened(db: str | None, *, create: bool = False) -> Iterator["Engine"]:
     """The database for one command, with its failures told in one line."""
     from sqlalchemy.exc import DatabaseError
 
-    from tbscreen_lab.database import NoLab, name_of, open_database, unavailable
+    from tbscreen_lab.database import open_database, unavailable
 
-    try:
-        engine = open_database(db)
-    except NoLab:
-        if not create:
-            raise
-        engine = open_database(db, create=True)
-        click.echo(f"Made a new, empty lab in {name_of(engine.url)}.", err=True)
+    engine = open_database(db, create=create)
     try:
         yield engine
     except DatabaseError as error:

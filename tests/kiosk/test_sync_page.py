@@ -1,3 +1,5 @@
+from datetime import UTC, datetime
+
 import msgspec
 import pytest
 from nacl.signing import SigningKey
@@ -14,6 +16,7 @@ from tbscreen_lab.database import open_database
 from tbscreen_lab.sync.downward import publish, queue_feedback
 from tbscreen_lab.sync.enrolment import invitation_file, invite, revoke
 from tests.kiosk import rig
+from tests.station.desk import Desk
 from tests.sync.rig import DirectLink, Lab, Station, add_slide, eventually
 
 MISSED = RecheckedSlide("2026-4-1", Grade.NEGATIVE, Grade.ONE_PLUS, "HFN")
@@ -81,6 +84,7 @@ def test_only_a_supervisor_enrols_shares_names_or_accepts_a_model(client, lab, s
     lab.enrolled("Gulu", station).sync()
     (offered,) = (station.home.folder / "offered").iterdir()
     client.sign_in("technician")
+    assert "New model: site-2027" in client.words("/")
     assert "A supervisor must accept it" in client.words("/sync")
     assert client.get("/sync/enrol").status_code != 200
     client.submit("/sync/names", share="yes")
@@ -100,6 +104,10 @@ def test_the_pages_fit_the_screen_and_show_the_labs_text_as_text(page, lab, stat
     publish_site_bundle(lab)
     lab.enrolled("Gulu <b>clinic", station)
     lab.do(queue_feedback, 1, Feedback("2026Q1", "Dr Lamaro", "<i>Refocus</i>", (MISSED, AGREED)))
+    name = (desk := Desk(station.store)).specimen(at=datetime(2026, 2, 3, tzinfo=UTC))
+    desk.by_eye(name)
+    missed = msgspec.structs.replace(MISSED, specimen=name)
+    lab.do(queue_feedback, 1, Feedback("202602", "Dr Lamaro", "", (missed,)))
     station.note("x" * MAX_RECORD_BYTES, subject="2026-3-1")
     station.sync()
     add_slide(station.store, 7, b"gallery")
@@ -111,3 +119,4 @@ def test_the_pages_fit_the_screen_and_show_the_labs_text_as_text(page, lab, stat
     assert "<i>Refocus</i>" in page.inner_text("main")
     assert "2026-4-1" in page.inner_text("main")
     assert station.ledger.unopened_feedback() == 0
+    assert page.locator("main a.row").get_attribute("href").endswith(name)

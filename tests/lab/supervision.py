@@ -67,9 +67,11 @@ class Visitor:
     def get(self, path):
         return self.client.get(path, follow_redirects=True)
 
+    def token(self):
+        return re.search(r'name="csrf" value="([^"]+)"', self.get("/login").text)[1]
+
     def post(self, path, **form):
-        token = re.search(r'name="csrf" value="([^"]+)"', self.get("/login").text)[1]
-        return self.client.post(path, data={"csrf": token, **form}, follow_redirects=True)
+        return self.client.post(path, data={"csrf": self.token(), **form}, follow_redirects=True)
 
     def log_in(self, name):
         assert "Log out" in self.post("/login", name=name, password=PASSWORD).text

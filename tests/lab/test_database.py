@@ -79,4 +79,4 @@ def test_inviting_makes_a_new_lab_only_where_it_is_told_to_and_says_so(tmp_path,
     monkeypatch.delenv("TBSCREEN_LAB_DB", raising=False)
     assert "There is no lab" in refusal(main, "invite", "Gulu")
     said = [run(main, "invite", "Gulu", "--db", tmp_path / "lab.sqlite").stderr for _ in "ab"]
-    assert ["Made a new, empty lab" in text for text in said] == [True, False]
+    assert ["had no station yet" in text for text in said] == [True, False]

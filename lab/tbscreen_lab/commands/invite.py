@@ -24,16 +24,20 @@ def command(name: str, usb: Path | None, db: str | None) -> None:
     from tbscreen.cli.output import print_json
     from tbscreen.core.durable import write_durably
     from tbscreen_lab.database import writing
+    from tbscreen_lab.listing import station_names
     from tbscreen_lab.sync.enrolment import CODE_LASTS, invitation_file, invite, lab_key
 
     # With --db forgotten, a second lab would give out codes that the real one refuses.
     with opened(db, create=db is not None) as engine:
         key = lab_key(engine)
         with writing(engine) as connection:
+            first = not station_names(connection)
             code = invite(connection, name)
             if usb:
                 file_name, content = invitation_file(key, name, code)
                 write_durably(usb / file_name, content)
+    if first:
+        click.echo("This lab had no station yet. If it should have, check --db.", err=True)
     if wants_json():
         print_json({"station": name, "code": code})
         return

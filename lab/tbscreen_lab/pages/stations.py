@@ -2,6 +2,7 @@
 
 from collections import Counter
 from datetime import timedelta
+from functools import lru_cache
 from typing import Any
 
 import sqlalchemy as sa
@@ -107,6 +108,7 @@ def _station(connection: sa.Connection, number: int) -> sa.Row[*tuple[Any, ...]]
     return row or abort(404, "There is no such station.")
 
 
+@lru_cache(maxsize=10_000)
 def _plain(name: str) -> str:
     return " ".join(words_in(name))
 

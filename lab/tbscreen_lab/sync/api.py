@@ -36,6 +36,13 @@ def sync_blueprint(engine: sa.Engine) -> Blueprint:
         if not (stations.admits((address, sender)) if enrolled else strangers.admits(address)):
             raise TooManyRequests
 
+    @blueprint.after_app_request
+    def spare_airtime(response: Response) -> Response:
+        if request.blueprint == blueprint.name:  # no browser reads these answers
+            for name in ("Content-Security-Policy", "Referrer-Policy"):
+                response.headers.remove(name)
+        return response
+
     @blueprint.get(HELLO_PATH)
     def hello() -> Response:
         signed = desk.hello(request.args.get("nonce", "")[:64])

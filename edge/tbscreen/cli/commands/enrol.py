@@ -9,7 +9,7 @@ from tbscreen.cli import options
 @click.argument("url", required=False)
 @click.argument("code", nargs=-1)
 @click.option(
-    "--usb", type=options.PATH, metavar="FILE", help="An invitation, if there is no link."
+    "--usb", type=options.PATH, metavar="FILE", help="An invitation or its folder, with no link."
 )
 @click.option(
     "--authority", type=options.PATH, metavar="FILE", help="The lab's own TLS authority, as PEM."

@@ -24,6 +24,7 @@ from tbscreen.kiosk.language import N_, _, error_text, look_up
 from tbscreen.kiosk.wording import day_and_time
 from tbscreen.station import syncing
 from tbscreen.station.background_sync import BackgroundSync
+from tbscreen.station.doubts import disputed_by_the_lab
 from tbscreen.station.entry import Refused
 from tbscreen.station.usb import usb_drive, usb_files
 from tbscreen.sync import names
@@ -73,12 +74,12 @@ def home_rows() -> Iterator[StatusRow]:
         state, detail = "failed", _("Needs attention")
     elif ledger.unopened_feedback():
         state, detail = "warning", _("New feedback")
-    elif ready := [one for one in syncing.offered_bundles(workplace().home, ledger) if one.path]:
-        state, detail = "warning", _("New model: %(name)s", name=ready[0].offer.name)
     elif waiting := len(waiting_subjects(ledger, _MOST_COUNTED)):
         detail = _("Waiting: %(count)s", count=waiting if waiting < _MOST_COUNTED else "99+")
     elif any(held.wanted for held in ledger.comparison().held):
         detail = _("Pictures waiting")
+    elif ready := [one for one in syncing.offered_bundles(workplace().home, ledger) if one.path]:
+        detail = _("New model: %(name)s", name=ready[0].offer.name)
     else:
         state, detail = "ok", _("All delivered")
     yield StatusRow(_("Sync"), state, detail, url=url_for("sync.page"))
@@ -151,7 +152,10 @@ def feedback() -> str:
     ledger = _ledger()
     ledger.open_feedback()
     errors = {code: look_up(words) for code, words in _ERRORS.items()}
-    return render_template("sync_feedback.html", feedback=ledger.feedback(), errors=errors)
+    disputed = sorted(disputed_by_the_lab(ledger.store))
+    return render_template(
+        "sync_feedback.html", feedback=ledger.feedback(), errors=errors, disputed=disputed
+    )
 
 
 def _ledger() -> Ledger:
