@@ -4,6 +4,7 @@ import csv
 import gzip
 import json
 import shutil
+from itertools import product
 from pathlib import Path
 
 import pytest
@@ -15,6 +16,7 @@ from nacl.signing import SigningKey
 from tbscreen.cli.main import main as tbscreen
 from tbscreen.reports.indicators import counts_in
 from tbscreen.reports.periods import Period
+from tbscreen.reports.recheck import GRID_GRADES, Finding, classify
 from tbscreen.station.home import Home
 from tbscreen.sync.envelope import unseal
 from tbscreen.sync.ledger import Ledger
@@ -53,23 +55,31 @@ def released_rows(tmp_path):
     frozen.dispose()
 
 
+def upgraded(database, released_rows):
+    """A database with the tables of 0.1.0 and these rows, opened by this release."""
+    on_server = "://" in database
+    old = sa.create_engine(
+        database if on_server else f"sqlite:///{database}", poolclass=sa.NullPool
+    )
+    with old.begin() as connection:
+        config = Config(attributes={"connection": connection})
+        config.set_main_option("script_location", str(MIGRATIONS))
+        command.upgrade(config, "0002")
+        for name, rows in released_rows.items():
+            if rows:
+                connection.execute(metadata.tables[name].insert(), [dict(x) for x in rows])
+            if on_server and rows and "id" in rows[0]:
+                counter = f"pg_get_serial_sequence('{name}', 'id')"
+                connection.exec_driver_sql(f"SELECT setval({counter}, max(id)) FROM {name}")
+    return open_database(database)
+
+
 @pytest.fixture
 def engine(database, released_rows):
-    if "://" not in database:
-        unpacked("lab.sqlite.gz", Path(database))
+    if "://" in database:
+        engine = upgraded(database, released_rows)
     else:
-        old = sa.create_engine(database, poolclass=sa.NullPool)
-        with old.begin() as connection:
-            config = Config(attributes={"connection": connection})
-            config.set_main_option("script_location", str(MIGRATIONS))
-            command.upgrade(config, "0002")
-            for name, rows in released_rows.items():
-                if rows:
-                    connection.execute(metadata.tables[name].insert(), [dict(x) for x in rows])
-                if rows and "id" in rows[0]:
-                    counter = f"pg_get_serial_sequence('{name}', 'id')"
-                    connection.exec_driver_sql(f"SELECT setval({counter}, max(id)) FROM {name}")
-    engine = open_database(database)
+        engine = open_database(unpacked("lab.sqlite.gz", Path(database)))
     yield engine
     engine.dispose()
 
@@ -122,6 +132,25 @@ def test_its_users_log_in_and_finish_a_recheck(engine):
     with engine.connect() as connection:
         (scanned,) = listing.newest(connection, listing.Selection(name="2026-0007-1"), 2)
     assert supervisor.get(f"/results/{scanned.id}").text.count("data:image/jpeg") == 8
+
+
+def test_a_slide_left_out_for_want_of_a_third_reading_gets_its_finding(database, released_rows):
+    errors = [
+        (reported, second)
+        for reported, second in product(GRID_GRADES, repeat=2)
+        if classify(reported, second) is not Finding.CORRECT
+    ]
+    faded = {"third": "incomplete", "finding": "not read", "specimen": "faded"}
+    slides = released_rows["recheck_slides"]
+    slides += [
+        {**slides[0], **faded, "id": 100 + n, "reported": str(reported), "second": str(second)}
+        for n, (reported, second) in enumerate(errors)
+    ]
+    engine = upgraded(database, released_rows)
+    found = rows_in(engine, ["recheck_slides"])["recheck_slides"]
+    engine.dispose()
+    findings = {(x["reported"], x["second"]): x["finding"] for x in found if x["id"] >= 100}
+    assert findings == {pair: classify(*pair) for pair in errors}
 
 
 def test_its_messages_get_the_answers_that_they_got_then(engine, database):
