@@ -9,6 +9,7 @@ from tbscreen.station.automatic_backup import QUIET_S, Schedule, make_automatic_
 from tbscreen.station.doctor import whole_store
 from tbscreen.station.entry import Refused
 from tbscreen.station.space import automatic_backups
+from tbscreen.station.users import all_users, set_access
 from tbscreen.store.verify import problems_in
 from tests.kiosk import rig
 from tests.station.desk import Desk
@@ -77,6 +78,20 @@ def test_damage_anywhere_is_restored_or_reported_and_never_stops_the_start(home)
         if whole_store(home).state == "failed":
             recovery.restore_automatic_backup(home)
         assert head(home) == backed_up
+
+
+def test_a_user_removed_since_the_backup_stays_removed_after_damage_elsewhere(home):
+    make_automatic_backup(home)
+    with home.open_store() as store:
+        set_access(store, all_users(store)[1], "technician", active=False)
+        (page,) = store.db.execute("SELECT rootpage FROM sqlite_schema WHERE name = 'blobs'")
+    with home.store_path.open("r+b") as file:
+        file.seek(4096 * (page[0] - 1))
+        file.write(b"\xa5" * 4096)
+    recovery.recover(home)
+    assert recovery.notice(home).backup_at
+    with home.open_store() as store:
+        assert [user.active for user in all_users(store)] == [True, False]
 
 
 def test_a_vanished_store_comes_back_from_the_newest_backup_that_is_whole(home):

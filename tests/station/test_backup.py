@@ -17,6 +17,7 @@ from tbscreen.station.patients import erase_patient
 from tbscreen.station.restoring import SERIALS_SKIPPED, restore
 from tbscreen.station.sealed import seal, unseal
 from tbscreen.station.site import Site, read_site, write_site
+from tbscreen.station.users import PinGuard, add_user, all_users, set_access, set_pin
 from tbscreen.store import register
 from tbscreen.store.database import Store
 from tbscreen.store.errors import StoreDamaged
@@ -88,6 +89,26 @@ def test_a_restore_does_not_bring_back_a_name_erased_since(home, tmp_path):
     assert b"Zyxwvut" not in home.store_path.read_bytes()
     with home.open_store() as store:
         assert register.next_serial(store, clock.now().year) == 2
+
+
+def test_a_restore_keeps_todays_users_pins_and_keys(home, tmp_path):
+    with home.open_store() as store:
+        stays, leaves = (add_user(store, name, "supervisor", "4071") for name in "AB")
+        home.accepted_keys.accept("a" * 64)
+        backup = back_up(home, tmp_path)
+        set_pin(store, stays, "5190")
+        set_access(store, leaves, "supervisor", active=False)
+        add_user(store, "C", "technician", "8352")
+        home.accepted_keys.withdraw("a" * 64)
+        today = all_users(store)
+        restore(home, backup)
+        assert (all_users(store), home.accepted_keys.owners()) == (today, {})
+        PinGuard().check(store, stays, "5190")
+    with (other := Home(tmp_path / "other")).open_store() as store:
+        add_user(store, "Stranger", "supervisor", "4071")
+        restore(other, backup, recovery_code(home))
+        assert [user.name for user in all_users(store)] == ["A", "B"]
+        assert list(other.accepted_keys.owners()) == ["a" * 64]
 
 
 def test_a_record_added_by_restoring_does_not_hide_a_wrong_clock(home, tmp_path):

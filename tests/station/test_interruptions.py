@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 from contextlib import suppress
+from unittest.mock import Mock
 
 import pytest
 
@@ -36,6 +37,7 @@ def home(tmp_path):
         ("restore", "Reading (MB)"),
         ("restore", "Checking pictures"),
         ("verify", "Checking records"),
+        ("doctor", "Checking records"),
     ],
 )
 def test_ctrl_c_in_mid_step_leaves_every_file_as_it_was(home, tmp_path, monkeypatch, command, step):
@@ -48,12 +50,20 @@ def test_ctrl_c_in_mid_step_leaves_every_file_as_it_was(home, tmp_path, monkeypa
     def files():
         return {path: path.is_file() and path.read_bytes() for path in tmp_path.rglob("*")}
 
-    arguments = {"backup": [tmp_path], "restore": [back_up(home, tmp_path)], "verify": []}[command]
+    arguments = {"backup": [tmp_path], "restore": [back_up(home, tmp_path)]}.get(command, [])
     before = files()
     monkeypatch.setattr(output, "with_progress", until_pressed)
     result = run(main, command, *arguments, "--data", home.folder)
     assert (result.exit_code, len(result.stderr.splitlines())) == (130, 1)
     assert files() == before
+
+
+def test_ctrl_c_while_the_doctor_waits_for_a_frame_closes_the_camera(home, monkeypatch):
+    camera = Mock(**{"camera.look.side_effect": KeyboardInterrupt})
+    monkeypatch.setattr("tbscreen.station.doctor.open_microscope", lambda *_: camera)
+    result = run(main, "doctor", "--camera", "usb", "--data", home.folder)
+    assert (result.exit_code, len(result.stderr.splitlines())) == (130, 1)
+    camera.close.assert_called_once()
 
 
 def test_ctrl_c_reaches_into_sqlites_own_long_check(home):

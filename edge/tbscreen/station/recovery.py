@@ -67,13 +67,13 @@ def recover(home: Home) -> None:
         _replace_broken_store(home)
 
 
-def restore_automatic_backup(home: Home) -> None:
+def restore_automatic_backup(home: Home, damaged: Path | None = None) -> None:
     for backup in automatic_backups(home):
         drop_pictures(home, until_free=3 * backup.stat().st_size + reserve_bytes(home))
         # The notice goes first, so that a power cut cannot leave a restored store unannounced.
         _tell(home, Notice(datetime.fromtimestamp(backup.stat().st_mtime).astimezone()))
         try:
-            restore(home, backup, replace=True, after_damage=True)
+            restore(home, backup, replace=True, damaged=damaged or home.store_path)
         except (Refused, StoreDamaged):
             dismiss_notice(home)
             continue
@@ -87,7 +87,7 @@ def _replace_broken_store(home: Home) -> None:
     aside = place_aside(home)
     _move_store(home.store_path, aside)
     try:
-        restore_automatic_backup(home)
+        restore_automatic_backup(home, aside)
     except Refused:
         if usable:
             _move_store(aside, home.store_path)

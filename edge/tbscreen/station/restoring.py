@@ -12,6 +12,7 @@ from tbscreen.station.backup import CODE_FILE, recovery_code, scratch_file
 from tbscreen.station.entry import Refused
 from tbscreen.station.home import Home
 from tbscreen.station.sealed import digits_of, unseal
+from tbscreen.station.users import copy_users
 from tbscreen.store import register
 from tbscreen.store.database import Store
 from tbscreen.store.errors import StoreDamaged
@@ -30,18 +31,20 @@ def restore(
     code: str = "",
     *,
     replace: bool = False,
-    after_damage: bool = False,
+    damaged: Path | None = None,
     track: Track = untracked,
 ) -> Path | None:
     """Put a backup in use once all of it verifies, and give the place of the store set aside.
 
     Without `replace`, a store with records that the backup lacks is left alone. Settings that
-    the station has are kept. `code` is needed only for another station's backup.
+    the station has are kept. `code` is needed only for another station's backup. `damaged` is
+    where a store that failed its check now lies.
     """
     home.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     code_path, size = home.folder / CODE_FILE, backup.stat().st_size
     if not digits_of(code) and code_path.exists():
         code = recovery_code(home)
+    is_own = code_path.exists() and digits_of(code) == digits_of(recovery_code(home))
     if size > space.free_bytes(home):
         raise Refused("That file is larger than the card's free space. Use a larger card.")
     with scratch_file(home) as copy:
@@ -55,7 +58,7 @@ def restore(
             files = restored.db.execute("SELECT name, content FROM backup_files").fetchall()
             with restored.transaction():
                 restored.db.execute("DROP TABLE backup_files")
-                if not _carry_over(home, restored) or after_damage:
+                if not _carry_over(damaged or home.store_path, restored) or damaged:
                     _skip_serials(restored)
                 # A supervisor may have turned it off since the backup was made.
                 set_sharing(restored, False, "")
@@ -64,6 +67,8 @@ def restore(
     write_durably(code_path, digits_of(code).encode())
     for name, content in files:
         path = home.folder / name
+        if is_own and name.endswith(".key"):
+            continue  # one that is missing here has been withdrawn
         if not path.exists() and path.resolve().is_relative_to(home.folder.resolve()):
             path.parent.mkdir(mode=0o700, exist_ok=True)
             write_durably(path, content)
@@ -75,16 +80,25 @@ def place_aside(home: Home) -> Path:
     return next(path for path in names if not path.exists())
 
 
-def _carry_over(home: Home, restored: Store) -> bool:
-    """Keep the numbers used and the names erased since the backup. False if they are not known."""
-    if home.store_path.exists():
-        with suppress(StoreDamaged, UnicodeDecodeError), home.open_store() as store:
+def _carry_over(path: Path, restored: Store) -> bool:
+    """Keep today's users, the names erased and the numbers used. False if those are not known."""
+    if not path.exists():
+        return False
+    with suppress(StoreDamaged, sqlite3.DatabaseError, UnicodeDecodeError), Store(path) as store:
+        if _is_whole(store, "users") and store.station == restored.station:
+            copy_users(store, restored)
+        if _is_whole(store, "patients"):
+            erase_as_in(restored, store)
+        if _is_whole(store, "specimens") and _is_whole(store, "first_serials"):
             for year in register.years(store):
                 serial = max(register.next_serial(one, year) for one in (store, restored))
                 register.skip_to_serial(restored, year, serial)
-            erase_as_in(restored, store)
             return store.record(restored.head()[1]) is not None
     return False
+
+
+def _is_whole(store: Store, table: str) -> bool:
+    return bool(store.db.execute(f"PRAGMA integrity_check({table})").fetchone() == ("ok",))
 
 
 def _skip_serials(restored: Store) -> None:

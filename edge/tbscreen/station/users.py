@@ -69,6 +69,15 @@ def set_access(store: Store, user: User, role: Role, *, active: bool) -> None:
             raise Refused("The station needs one supervisor. Appoint another one first.")
 
 
+def copy_users(source: Store, target: Store) -> None:
+    """Replace the target's users and PINs, unless that would leave it no supervisor."""
+    if any(user.active and user.is_supervisor for user in all_users(source)):
+        rows = source.db.execute("SELECT * FROM users").fetchall()
+        with target.transaction():
+            target.db.execute("DELETE FROM users")
+            target.db.conn.executemany("INSERT INTO users VALUES (?, ?, ?, ?, ?, ?)", rows)
+
+
 def require_supervisor(user: User) -> None:
     if not user.is_supervisor:
         raise Refused("Only a supervisor may do this. Ask one to sign in.")
