@@ -6,12 +6,14 @@ import tbscreen
 from tbscreen.core.errors import BadInput
 from tbscreen.core.folders import images_in
 from tbscreen.core.refusal import Refusal
+from tbscreen.core.sequential import Decision
 from tbscreen.simulate.optics import Optics
 from tbscreen.simulate.render import render
 from tbscreen.simulate.smear import Smear
 from tbscreen.vision import network
 from tbscreen.vision.images import read_frame
 from tbscreen.vision.network_grid import OUTPUTS, find_bacilli
+from tbscreen.vision.network_second_look import with_second_look
 from tbscreen.vision.repeats import SeenFields
 from tbscreen_export.box_metrics import rank_detections
 from tbscreen_export.evaluation.per_bacillus import scored
@@ -97,6 +99,50 @@ def test_a_frame_that_could_hide_bacilli_adds_no_area(detector, change, reason):
 def test_fluorescence_is_refused_as_the_wrong_stain(detector, tint):
     frame = render(Smear(1, 300), Optics(width=640, height=480, tint=tint)).frame
     assert detector.analyse(frame).reason is Refusal.WRONG_STAIN
+
+
+def test_an_overexposed_field_counts_if_it_shows_bacilli_and_never_as_clean(detector):
+    frame, boxes = zn_field(12, rods=16)
+    rich, clean = (
+        detector.analyse(cv2.convertScaleAbs(each, alpha=1.42))  # clips red and green
+        for each in (frame, zn_field(12, rods=0)[0])
+    )
+    found, false = right_and_wrong(rich, boxes)
+    assert (found >= 12, false <= 2) == (True, True)
+    assert rich.area_mm2 == detector.analyse(frame).area_mm2
+    assert (clean.reason, clean.area_mm2) == (Refusal.SATURATED, 0)
+
+
+@pytest.mark.parametrize(
+    ("hits", "decision", "most_fields"),
+    [
+        ([4], Decision.POSITIVE, 3),
+        ([1, 2], Decision.POSITIVE, 15),
+        ([1] + [0] * 4, Decision.INCONCLUSIVE, 441),
+        ([1] + [0] * 440, Decision.INCONCLUSIVE, 441),
+        ([0], Decision.NEGATIVE, 441),
+    ],
+)
+def test_the_built_in_betas_tell_bacilli_in_every_field_from_the_odd_alarm(
+    detector, hits, decision, most_fields
+):
+    rule = detector.bundle.smear.rule
+    evidence = rule.read((7135, count, count) for count in (hits * 441)[:441])
+    assert (rule.decision(evidence), evidence.fields <= most_fields) == (decision, True)
+
+
+def test_a_second_look_leaves_alone_a_reading_that_does_not_depend_on_direction():
+    def read(pixels):
+        cells = cv2.resize(pixels[..., 0] / 1, None, None, 0.25, 0.25, cv2.INTER_AREA)
+        down, across = np.gradient(cells / 100)
+        return np.array([cells / 10 - 20, across, down, abs(across), abs(down)], np.float32)
+
+    rng, calls = np.random.default_rng(0), []
+    pixels = rng.integers(0, 150, (160, 200, 1), np.uint8)
+    pixels[40:44, 120:124] = pixels[100:104, 60:64] = 220
+    both = with_second_look(read(pixels), pixels, lambda strip: calls.append(1) or read(strip))
+    assert calls == [1]
+    assert both == pytest.approx(read(pixels), abs=1e-4)
 
 
 def test_focus_falls_with_blur(detector):

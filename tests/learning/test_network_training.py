@@ -11,6 +11,7 @@ from tbscreen.bundle.trust import open_bundle  # noqa: E402
 from tbscreen.vision.network import NETWORK_MODEL  # noqa: E402
 from tbscreen_export.network.crops import CROP_PX, CropSource  # noqa: E402
 from tbscreen_export.network.fit import fit  # noqa: E402
+from tbscreen_export.network.loss import detection_loss  # noqa: E402
 from tbscreen_export.network.model import Network  # noqa: E402
 from tbscreen_export.network.onnx_graph import from_onnx, to_onnx  # noqa: E402
 from tbscreen_export.network.recipe import Recipe, TrainingField  # noqa: E402
@@ -83,6 +84,16 @@ def test_a_checkpoint_of_other_boxes_is_not_taken_up(fields, tmp_path):
     first = fit(fields, TINY, tmp_path)
     moved = [replace(field, boxes=field.boxes + 3) for field in fields]
     assert not same_weights(first, fit(moved, TINY, tmp_path))
+
+
+def test_a_box_that_is_not_trusted_is_taught_as_background(fields):
+    def loss_of_seeing_nothing(trust):
+        torch.manual_seed(0)
+        doubted = [replace(f, trust=np.full(len(f.boxes), trust, np.float32)) for f in fields]
+        batch = CropSource(doubted, TINY, torch.device("cpu")).batch()
+        return detection_loss(torch.full((2, 5, 32, 32), -20.0), batch, TINY, None)
+
+    assert loss_of_seeing_nothing(0) < 1e-3 < 1 < loss_of_seeing_nothing(1)
 
 
 def test_a_teacher_is_heeded_only_where_boxes_are_guessed(fields, tmp_path):

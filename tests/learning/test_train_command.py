@@ -52,6 +52,7 @@ def test_a_cascade_trained_on_boxes_and_negatives_finds_unseen_bacilli(auramine,
     bundle = open_own_bundle(out)
     assert (bundle.sha256, bundle.manifest.kind) == (line["bundle_sha256"], "cascade")
     assert (bundle.smear.um_per_px, bundle.smear.calibration.origin) == (0.3, "site")
+    assert bundle.smear.frame_px == (640, 480)
     assert len(line["held_out"]) == 2
     card = bundle.file(MODEL_CARD).decode()
     assert "district laboratory" in card
@@ -74,6 +75,7 @@ def test_a_zn_network_is_fine_tuned_and_the_same_command_gives_the_same_bundle(z
     arguments = "train", zn, "--stain", "zn", "--start-from", "zn", "--steps", 2, "--batch", 2
     first, again = (json_lines(main, *arguments, "--out", out)[0] for _ in range(2))
     assert first == again
+    assert not (tmp_path / "site.zip.checkpoints").exists()
     bundle = open_own_bundle(out)
     assert "no negative slide was held out" in bundle.file(MODEL_CARD).decode()
     assert precision_on(bundle, *zn_field(50)) > 0.8

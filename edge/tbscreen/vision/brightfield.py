@@ -23,7 +23,8 @@ _OPAQUE = 0.1  # of the glass
 _CLIPPED = 0.97  # of the camera's range
 _LEAST_SHARE = 0.1  # of the frame inside the field stop
 _MOST_GLARE = 0.2
-_MOST_RED_CLIPPED = 0.5  # beyond this, a quarter of the bacilli are lost
+_MOST_RED_CLIPPED = 0.5
+_MOST_WHITE = 0.2  # beyond this, even an overexposed field's plain bacilli are fading
 _LEAST_COVERAGE = 0.33
 _LEAST_FOCUS = 0.455
 _ENOUGH_BACILLI = 2
@@ -52,8 +53,11 @@ def assess_brightfield(view: Frame) -> Brightfield:
     white = max(float(np.percentile(brightness, 99)), count)
     opaque = brightness < _OPAQUE * white
     lit = _inside_field_stop(opaque, brightness < white / 2)
-    _, glare, red_clipped = (blocks >= _CLIPPED * full).transpose(2, 0, 1)
-    usable = lit & ~opaque & ~glare
+    clipped = blocks >= _CLIPPED * full
+    glare, red_clipped, blank = clipped[..., 1], clipped[..., 2], clipped.all(axis=2)
+    overexposed = _covers(glare, lit, _MOST_GLARE) or _covers(red_clipped, lit, _MOST_RED_CLIPPED)
+    # An overexposed field counts only if it shows bacilli, and then they show in its glare too.
+    usable = lit & ~opaque & ~(blank if overexposed else glare)
     judged = usable if usable.any() else np.ones_like(usable)
 
     green = cv2.medianBlur(np.ascontiguousarray(colour[..., 1]), 3).astype(np.float32) / count
@@ -66,7 +70,7 @@ def assess_brightfield(view: Frame) -> Brightfield:
         reason = Refusal.WRONG_STAIN
     elif is_dark or lit.mean() < _LEAST_SHARE:
         reason = Refusal.DARK
-    elif glare[lit].mean() > _MOST_GLARE or red_clipped[lit].mean() > _MOST_RED_CLIPPED:
+    elif _covers(blank, lit, _MOST_WHITE):
         reason = Refusal.SATURATED
     elif not usable.any():
         reason = Refusal.DARK
@@ -74,11 +78,17 @@ def assess_brightfield(view: Frame) -> Brightfield:
         # Without colour, fuchsin cannot be told from the counterstain.
         reason = Refusal.WRONG_STAIN if texture.coverage >= _LEAST_COVERAGE else Refusal.EMPTY
     doubt = None
-    if texture.coverage < _LEAST_COVERAGE:
+    if overexposed:
+        doubt = Refusal.SATURATED
+    elif texture.coverage < _LEAST_COVERAGE:
         doubt = Refusal.EMPTY
     elif texture.focus < _LEAST_FOCUS:
         doubt = Refusal.BLURRED
     return Brightfield(lit, usable, texture.focus, reason, doubt)
+
+
+def _covers(marked: Blocks, lit: Blocks, share: float) -> bool:
+    return bool(marked[lit].sum() > share * lit.sum())
 
 
 def _inside_field_stop(opaque: Blocks, dim: Blocks) -> Blocks:

@@ -14,8 +14,9 @@ from tbscreen.core.refusal import Refusal
 from tbscreen.vision.cascade import checked_frame, is_searchable
 from tbscreen.vision.detector import Detection, FieldAnalysis, Frame
 from tbscreen.vision.network_clumps import clumps_to_add
-from tbscreen.vision.network_gates import BrightfieldGate, FluorescenceGate, Gate
+from tbscreen.vision.network_gates import BrightfieldGate, FluorescenceGate, Gate, Sight
 from tbscreen.vision.network_grid import CELL_PX, OUTPUTS, Floats, find_bacilli
+from tbscreen.vision.network_second_look import with_second_look
 from tbscreen.vision.network_view import View, expose, rescale
 
 NETWORK_MODEL = "network.onnx"
@@ -49,7 +50,7 @@ class NetworkDetector:
         if sight.reason:
             return FieldAnalysis(sight.reason, sight.focus)
         usual = self.bundle.smear.min_score
-        boxes, scores = self._search(view, sight.lit, usual)
+        boxes, scores = self._search(view, sight, usual)
         # The gate counts at the bundle's threshold, so that `min_score` cannot change its verdict.
         if reason := sight.verdict(int(np.count_nonzero(scores >= usual))):
             return FieldAnalysis(reason, sight.focus)
@@ -66,17 +67,16 @@ class NetworkDetector:
             None, sight.focus, sight.area_mm2, detections, sight.usable, sight.fingerprint
         )
 
-    def _search(
-        self, view: View, lit: NDArray[np.bool_], usual: float
-    ) -> tuple[Floats, NDArray[np.float64]]:
+    def _search(self, view: View, sight: Sight, usual: float) -> tuple[Floats, NDArray[np.float64]]:
         pixels = expose(view.pixels, self.bundle.smear.stain)
         size = pixels.shape[1], pixels.shape[0]
-        inside = cv2.resize(lit.view(np.uint8), size, interpolation=cv2.INTER_NEAREST_EXACT)
-        if not lit.all():
+        inside = cv2.resize(sight.lit.view(np.uint8), size, interpolation=cv2.INTER_NEAREST_EXACT)
+        if not sight.lit.all():
             # A field stop's black would upset the background of everything near its rim.
             pixels[inside == 0] = cv2.mean(pixels, inside)[: pixels.shape[2]]
-        boxes, scores = find_bacilli(self._grid(pixels), size)
-        if self.bundle.smear.stain == "zn":
+        grid = with_second_look(self._grid(pixels), pixels, self._grid)
+        boxes, scores = find_bacilli(grid, size)
+        if sight.shows_clumps:
             clumps = clumps_to_add(pixels, boxes[scores >= usual])
             boxes, scores = np.vstack([boxes, clumps]), np.append(scores, [usual] * len(clumps))
         x, y = ((boxes[:, :2] + boxes[:, 2:]) / 2).astype(int).T

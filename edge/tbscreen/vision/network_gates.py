@@ -28,6 +28,7 @@ class Sight:
     usable: NDArray[np.bool_]
     area_mm2: float
     fingerprint: bytes
+    shows_clumps: bool = False  # in true colours, which the rule for them needs
 
 
 class Gate(Protocol):
@@ -43,8 +44,16 @@ class BrightfieldGate:
         field = assess_brightfield(view)
         area_mm2 = int(field.usable.sum()) * self._block_mm2
         seen = b"" if field.reason else stain_fingerprint(view, field.lit)
+        true_colours = field.doubt is not Refusal.SATURATED
         return Sight(
-            field.reason, field.verdict, field.focus, field.lit, field.usable, area_mm2, seen
+            field.reason,
+            field.verdict,
+            field.focus,
+            field.lit,
+            field.usable,
+            area_mm2,
+            seen,
+            true_colours,
         )
 
 

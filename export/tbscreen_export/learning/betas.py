@@ -8,8 +8,12 @@ from tbscreen.core.grading import Scale
 from tbscreen.core.posterior import Calibration, Origin, patches_in
 from tbscreen_export.calibration import LEAST_SUBJECTS_PER_CLASS, Subject, fit_cohort
 
+_NEGATIVE_WEIGHT = 80  # ten times the eight positive slides that are made up from each
 
-def cautious_fit(subjects: Sequence[Subject], scale: Scale, origin: Origin) -> Calibration:
+
+def cautious_fit(
+    subjects: Sequence[Subject], scale: Scale, origin: Origin, negative_weight: int = 1
+) -> Calibration:
     """Fit a cohort with negative slides added that are each one detection dirtier than any seen.
 
     A few clean slides cannot show that false alarms never happen.
@@ -18,7 +22,10 @@ def cautious_fit(subjects: Sequence[Subject], scale: Scale, origin: Origin) -> C
     worst = max(negatives, key=lambda subject: (subject.hits + 1) / subject.patches)
     extra = range(1, max(2, 1 + LEAST_SUBJECTS_PER_CLASS - len(negatives)))
     dirtier = [Subject(False, worst.patches, worst.hits + more) for more in extra]
-    return fit_cohort([*subjects, *dirtier], scale, origin, shared_shape=True)
+    positives = [subject for subject in subjects if subject.positive]
+    return fit_cohort(
+        (negatives + dirtier) * negative_weight + positives, scale, origin, shared_shape=True
+    )
 
 
 def provisional_betas(
@@ -34,7 +41,10 @@ def provisional_betas(
         for rate in (subject.hits / subject.patches for subject in negatives)
         for n in bacilli
     ]
-    return cautious_fit([*negatives, *positives], scale, origin)
+    # The betas share a shape. That of the made-up slides would let a negative one have a false
+    # alarm in every field. Where one bacillus rules out a negative, narrowing it risks none.
+    weight = 1 if scale.scanty_per_length else _NEGATIVE_WEIGHT
+    return cautious_fit([*negatives, *positives], scale, origin, weight)
 
 
 def _with_small_ones_pooled(negatives: Sequence[Subject]) -> list[Subject]:

@@ -1,10 +1,12 @@
 """Teaching the convolutional network."""
 
+import heapq
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
@@ -32,9 +34,16 @@ VIEW_UM_PER_PX: dict[Stain, float] = {"zn": 0.24, "auramine": 0.3}
 _TILE_PX = 144
 _TILES_PER_FIELD = 4
 _TILES_PER_SLIDE = 400
+_LUCK = 0.2  # in score
 _REVIEWED_BOX = CROP_PX / 2 + np.array([-8, -8, 8, 8])
 _REVIEWED_BORDER_PX = 24
 _TOLERANCE = 0.1  # on logits that span 15, from weights stored in half precision
+
+
+class _Tile(NamedTuple):
+    field: TrainingField
+    rows: NDArray[np.intp]  # of its boxes, in its slide's `looks`
+    worth: float
 
 
 class _Slide:
@@ -44,7 +53,7 @@ class _Slide:
         self.positive = False
         self.area_mm2 = 0.0
         self.looks: list[NDArray[np.float32]] = []  # a row for each detection
-        self.tiles: list[tuple[TrainingField, NDArray[np.intp]]] = []  # with their boxes' rows
+        self.tiles: list[_Tile] = []
 
 
 class NetworkLearner:
@@ -127,12 +136,15 @@ class NetworkLearner:
             return
         field = self._field(frame, um_per_px, [d.box for d in found], group)
         field = replace(field, guessed=slide.positive)
-        slide.tiles += [(tile, len(slide.looks) + rows) for tile, rows in self._cut(field)]
+        scores = np.array([d.score for d in found], np.float32)
+        for tile, rows in self._cut(field):
+            # A long negative slide keeps its worst false alarms, and a positive one a fair sample.
+            alarm = 0 if slide.positive else scores[rows].max(initial=0)
+            worth = alarm + _LUCK * self._random.random()
+            slide.tiles.append(_Tile(tile, len(slide.looks) + rows, worth))
+        slide.tiles = heapq.nlargest(_TILES_PER_SLIDE, slide.tiles, lambda tile: tile.worth)
         if found:
-            scores = np.array([d.score for d in found], np.float32)
             slide.looks.extend(np.column_stack([appearance(field), scores]))
-        self._random.shuffle(slide.tiles)
-        del slide.tiles[_TILES_PER_SLIDE:]
 
     def _cut(self, field: TrainingField) -> Iterator[tuple[TrainingField, NDArray[np.intp]]]:
         """Tiles round the best detections, and one anywhere, each with the boxes that it holds."""
@@ -158,7 +170,7 @@ def _judged_tiles(slides: Sequence[_Slide]) -> Iterator[TrainingField]:
         trust[: len(found)] = trust_in(found, false, *areas)
     for slide in (*sides[0], *sides[1]):
         own, trust = np.split(trust, [len(slide.looks)])
-        yield from (replace(tile, trust=own[rows]) for tile, rows in slide.tiles)
+        yield from (replace(tile, trust=own[rows]) for tile, rows, _ in slide.tiles)
 
 
 def _files(network: Network) -> dict[str, bytes]:

@@ -9,7 +9,7 @@ from tbscreen_export.network.crops import Batch
 from tbscreen_export.network.recipe import Recipe
 
 CENTRE_SPREAD_PX = 2.6
-REACH_PX = 9.0  # of a box's trust, from its centre
+REACH_PX = 9.0  # from a box's centre, within which its trust overrules a teacher
 FLAT_TOP = 1.7  # every bacillus fills at least one cell, wherever in it the centre falls
 
 
@@ -24,7 +24,7 @@ def detection_loss(grid: Tensor, batch: Batch, recipe: Recipe, taught: Tensor | 
     squared, nearest = (cells[:, None] - centres[:, None]).square().sum(dim=3).min(dim=2)
     marked = batch.boxes.gather(1, nearest[..., None].expand(-1, -1, 4))
     judged = batch.seen.flatten(1)
-    trust = torch.where(squared < REACH_PX**2, batch.trust.gather(1, nearest), 1)
+    trust = batch.trust.gather(1, nearest).clamp(max=1)
     near = (FLAT_TOP * torch.exp(squared / (-2 * CENTRE_SPREAD_PX**2))).clamp(max=1) * judged
     near = near * trust
 
@@ -34,7 +34,7 @@ def detection_loss(grid: Tensor, batch: Batch, recipe: Recipe, taught: Tensor | 
     box_loss = box_loss * near
     if taught is not None:
         lesson = taught.flatten(2).mT
-        believed = lesson[..., 0].sigmoid() * judged * trust
+        believed = lesson[..., 0].sigmoid() * judged * trust.where(squared < REACH_PX**2, 1)
         share = batch.guessed[:, None].float().clamp(min=recipe.teacher_share)
         heat = torch.lerp(heat, believed, share)
         taught_loss = _compare(drawn, _boxes(lesson, cells))[1] * believed.maximum(near)
