@@ -95,8 +95,8 @@ def measure_memory(screen, specimens, fields):
 
 
 def measure_long_scans():
-    """Each view is compared with every counted one, so a field costs more as a scan goes on."""
-    optics, views = Optics(1296, 972), []
+    """The worst case: none of the counted views can be placed relative to another."""
+    optics, views, rng = Optics(1296, 972), [], np.random.default_rng(0)
     for place in range(11):
         tracker = Tracker()
         for shot in range(2):
@@ -104,12 +104,15 @@ def measure_long_scans():
             view = tracker.follow(preview_of(frame))
         views.append((view, specks_of(frame)))
     *counted, new = views
-    for count in (50, 500):
+    for count in (50, 100, 500, 2000):
         coverage = Coverage()
-        for view, specks in islice(cycle(counted), count):
-            coverage.count(view, specks, np.ones(view.texture.shape, bool))
+        # Restoring adds each both ways round. Shuffled rows make them unlike one another.
+        for view, specks in islice(cycle(counted), count // 2):
+            texture = rng.permutation(view.texture)
+            coverage.restore(texture, specks, np.ones(texture.shape, bool))
         spent = cpu_ms(partial(coverage.unseen, *new), 3)
         print(f"Finding a view's new part among {count} counted views: {spent:.0f} ms")
+    print("  (target: no growth from 100 on)")
 
 
 def measure_hand_scans(home, count):

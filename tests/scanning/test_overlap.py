@@ -11,11 +11,12 @@ from tbscreen.devices.camera import preview_of
 from tbscreen.simulate.optics import Optics
 from tbscreen.simulate.render import render
 from tbscreen.simulate.smear import Smear
+from tbscreen.vision import overlap, overlap_coverage
 from tbscreen.vision.detector import Detection, FieldAnalysis
 from tbscreen.vision.images import read_frame
 from tbscreen.vision.overlap_coverage import Coverage, part_of
 from tbscreen.vision.overlap_specks import match_specks, specks_of
-from tbscreen.vision.overlap_tracking import Tracker
+from tbscreen.vision.overlap_tracking import Place, Tracker, View
 from tests.support import public_data
 
 OPTICS = Optics(1296, 972)
@@ -99,6 +100,38 @@ def test_an_overlap_that_comes_to_light_later_is_taken_off_the_next_field():
         area += credited * unseen.mean()
     assert credited < 1
     assert 2.4 < area <= 1.975 + 0.5
+
+
+def noise(seed, *shape):
+    return np.random.default_rng(seed).normal(0, 16, shape).astype(np.int8)
+
+
+def unplaced(textures):
+    no_specks = np.zeros((0, 3), np.float32)
+    for track, texture in enumerate(textures):
+        yield Stop(View(Place(track, 0, 0), texture, True, True, 130, 1, 1), no_specks)
+
+
+def test_a_long_scan_finds_its_oldest_views_with_a_fixed_number_of_comparisons(monkeypatch):
+    slide, coverage, calls = noise(1, 120, 200 * 300), Coverage(), []
+    for view, specks in unplaced(slide[:, at : at + 160] for at in range(0, 200 * 300, 200)):
+        coverage.restore(view.texture, specks, np.ones((120, 160), bool))
+    monkeypatch.setattr(
+        overlap_coverage, "compare", lambda *pair: calls.append(1) or overlap.compare(*pair)
+    )
+    again, between = new_shares(unplaced([slide[:, 200:360], slide[:, 560:720]]), coverage)
+    assert again == 0
+    assert 0.2 < between <= 0.25
+    assert len(calls) == 2 * 64
+
+
+def test_a_chance_likeness_of_two_corners_does_not_place_one_row_on_another():
+    upper, lower = noise(1, 120, 400), noise(2, 120, 400)
+    lower[-30:, :30] = 0.55 * upper[:30, 130:160] + 0.83 * lower[-30:, :30]
+    firsts = [overlap.spectrum_of(row[:, :160]) for row in (upper, lower)]
+    assert overlap.MATCH < overlap.compare(*firsts, (120, 160)).elsewhere.score < overlap.SURE_MATCH
+    views = [row[:, at : at + 160] for row in (upper, lower) for at in (0, 120, 240)]
+    assert new_shares(unplaced(views))[-2:] == pytest.approx([0.75, 0.75], abs=0.03)
 
 
 def test_dust_on_the_camera_does_not_make_every_place_look_the_same():

@@ -17,7 +17,8 @@ from tbscreen.vision.detector import Frame
 Image = NDArray[np.float32]
 Texture = NDArray[np.int8]  # its elements are called cells
 
-MATCH = 14.0  # a score that unrelated views do not reach
+MATCH = 14.0  # a score that unrelated views seldom reach
+SURE_MATCH = 19.0
 CELLS_ACROSS = 160
 _UNIT = 16  # a texture's standard deviation
 _THINNEST = 4  # cells of overlap

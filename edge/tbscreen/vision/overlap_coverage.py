@@ -1,17 +1,19 @@
 """Which parts of a slide have been counted, so that none counts twice.
 
-Each new view is compared with every counted one, which needs no tracking. Views whose places are
-known relative to each other form an island; that accounts for overlaps too thin to match.
+Each new view is compared with counted ones, which needs no tracking: with all of them at first, and
+with a shortlist once there are many. Views whose places are known relative to each other form an
+island; that accounts for overlaps too thin to match.
 """
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
 from tbscreen.vision.detector import FieldAnalysis
-from tbscreen.vision.overlap import MATCH, Shift, Texture, compare, spectrum_of
+from tbscreen.vision.overlap import MATCH, SURE_MATCH, Shift, Texture, compare, spectrum_of
+from tbscreen.vision.overlap_index import ViewIndex
 from tbscreen.vision.overlap_specks import Specks, match_specks, turned_round
 from tbscreen.vision.overlap_tracking import Place, View
 
@@ -21,6 +23,9 @@ _MOST_DUST = 0.65  # the largest share of a view's likeness that is put down to 
 _SAME_PLACE = 0.4  # of the likeness that is left
 _RICH_LIKENESS = 90  # above this, texture matches thinner overlaps than specks can
 _MOST_UNMATCHED = 0.6  # beyond this, the detector's fingerprint recognises a view
+_MOST_COMPARED = 64
+_NEWEST, _SHORTLISTED = 4, 24
+_TOO_THIN_TO_LIST = 0.04
 
 
 @dataclass(slots=True)
@@ -28,8 +33,6 @@ class _Counted:
     texture: Texture
     specks: Specks
     cells: Mask
-    island: int
-    corner: NDArray[np.float64] = field(default_factory=lambda: np.zeros(2))
 
 
 class Coverage:
@@ -37,6 +40,9 @@ class Coverage:
 
     def __init__(self) -> None:
         self._views: list[_Counted] = []
+        self._index = ViewIndex()
+        self._corners = np.zeros((0, 2))  # of each view, on its island
+        self._island_of = np.zeros(0, int)
         self._islands = 0
         self._lit: dict[tuple[int, ...], Mask] = {}  # by shape: the cells inside any field stop
         self._counted_twice = 0  # cells, as found when islands join
@@ -48,22 +54,27 @@ class Coverage:
         """Add a view from before an interruption, when the slide may have been turned round."""
         turned = np.rot90(texture, 2), turned_round(specks, texture.shape), np.rot90(cells, 2)
         for way in ((texture, specks, cells), turned):
-            self._add(_Counted(*way, self._new_island()))
+            self._add(_Counted(*way), self._new_island())
 
     def unseen(self, view: View, specks: Specks) -> Mask:
         """The cells of `view` that have not been counted, less any in doubt."""
-        matches, dust = self._matches(view, specks)
-        self._locate(view.place, matches)
+        compared = self._worth_comparing(view.texture)
+        matches, dust = self._matches(view, specks, compared)
+        # Two crumbs can look alike, and a false join would blot out views that are far apart.
+        sure = {number: shift for number, shift in matches.items() if shift.score >= SURE_MATCH}
+        self._locate(view.place, sure)
         unseen = np.ones(view.texture.shape, bool)
-        for counted, shift in matches:
-            _clear(unseen, counted.cells, -shift.x, -shift.y)
-        matched = {id(counted) for counted, _ in matches}
-        for counted in self._views:
-            if counted.island == self._island and id(counted) not in matched:
-                _clear(unseen, counted.cells, *counted.corner)
-        if any(counted.island != self._island for counted in self._views):
+        for number, shift in matches.items():
+            _clear(unseen, self._views[number].cells, -shift.x, -shift.y)
+        unplaced = self._island_of != self._island
+        by_place = ~unplaced
+        by_place[list(sure)] = False
+        self._clear_near(unseen, np.zeros(2), by_place)
+        if unplaced.any():
             # A match's score grows with the root of the share that overlaps.
             too_thin = min((MATCH / max(view.likeness - dust, 1.0)) ** 2, _MOST_UNMATCHED)
+            if unplaced.sum() > unplaced[compared].sum():
+                too_thin = max(too_thin, _TOO_THIN_TO_LIST)
             unseen &= ~_rim(self._lit_like(unseen), too_thin / 2)
         return unseen
 
@@ -73,7 +84,7 @@ class Coverage:
 
     def count(self, view: View, specks: Specks, cells: Mask) -> float:
         """Returns the share of their area to credit. The rest repays area counted twice."""
-        self._add(_Counted(view.texture, specks, cells, self._island))
+        self._add(_Counted(view.texture, specks, cells), self._island)
         new = int(cells.sum())
         repaid = min(self._counted_twice, new - 1)
         self._counted_twice -= repaid
@@ -83,55 +94,78 @@ class Coverage:
         """The counted views that can be placed on the last view's track."""
         if self._place is None:
             return []
-        offset = self._place.x, self._place.y
-        near = (counted for counted in self._views if counted.island == self._island)
-        return [Place(self._place.track, *(counted.corner + offset).tolist()) for counted in near]
+        near = self._corners[self._island_of == self._island] + (self._place.x, self._place.y)
+        return [Place(self._place.track, x, y) for x, y in near.tolist()]
 
-    def _add(self, counted: _Counted) -> None:
+    def _add(self, counted: _Counted, island: int) -> None:
         self._views.append(counted)
+        self._index.add(counted.texture)
+        self._corners = np.vstack([self._corners, (0, 0)])
+        self._island_of = np.append(self._island_of, island)
         shape = counted.cells.shape
         self._lit[shape] = counted.cells | self._lit.get(shape, False)
 
     def _lit_like(self, cells: Mask) -> Mask:
         return self._lit.get(cells.shape, np.ones_like(cells))
 
-    def _matches(self, view: View, specks: Specks) -> tuple[list[tuple[_Counted, Shift]], float]:
-        """The counted views that share texture with this one, best first, and the dust's score."""
+    def _worth_comparing(self, texture: Texture) -> list[int]:
+        """The newest, those that look alike, and the latest of those that are unplaced."""
+        numbers = range(len(self._views))
+        if len(numbers) <= _MOST_COMPARED:
+            return list(numbers)
+        alike = self._index.likeliest(texture, _SHORTLISTED)
+        unplaced = np.flatnonzero(self._island_of != self._island)[::-1][:_MOST_COMPARED].tolist()
+        return list(dict.fromkeys([*numbers[-_NEWEST:], *alike, *unplaced]))[:_MOST_COMPARED]
+
+    def _matches(
+        self, view: View, specks: Specks, numbers: list[int]
+    ) -> tuple[dict[int, Shift], float]:
+        """The views that share texture with this one, best first, and the dust's score."""
         spectrum, shape = spectrum_of(view.texture), view.texture.shape
-        found = [
-            (counted, compare(spectrum_of(counted.texture), spectrum, shape))
-            for counted in self._views
-            if counted.texture.shape == shape
-        ]
-        least = min((comparison.in_place.score for _, comparison in found), default=0.0)
+        found = {
+            number: compare(spectrum_of(texture), spectrum, shape)
+            for number in numbers
+            if (texture := self._views[number].texture).shape == shape
+        }
+        least = min((comparison.in_place.score for comparison in found.values()), default=0.0)
         dust = min(max(least, 0.0), _MOST_DUST * view.likeness)
         faint = view.likeness - dust < _RICH_LIKENESS
-        matches = []
-        for counted, comparison in found:
+        matches = {}
+        for number, comparison in found.items():
             if comparison.in_place.score >= dust + _SAME_PLACE * (view.likeness - dust):
-                matches.append((counted, comparison.in_place))
+                matches[number] = comparison.in_place
+            elif comparison.elsewhere.score >= SURE_MATCH:
+                matches[number] = comparison.elsewhere
+            elif faint and (shift := match_specks(self._views[number].specks, specks, shape)):
+                matches[number] = shift
             elif comparison.elsewhere.score >= MATCH:
-                matches.append((counted, comparison.elsewhere))
-            elif faint and (shift := match_specks(counted.specks, specks, shape)):
-                matches.append((counted, shift))
-        return sorted(matches, key=lambda match: -match[1].score), dust
+                matches[number] = comparison.elsewhere
+        return dict(sorted(matches.items(), key=lambda match: -match[1].score)), dust
 
-    def _locate(self, place: Place, matches: list[tuple[_Counted, Shift]]) -> None:
+    def _locate(self, place: Place, matches: dict[int, Shift]) -> None:
         """Join every island on which the view has a place into one."""
         corners: dict[int, NDArray[np.float64]] = {}
-        for counted, shift in matches:
-            corners.setdefault(counted.island, np.add(counted.corner, (shift.x, shift.y)))
+        for number, shift in matches.items():
+            corners.setdefault(self._island_of[number], self._corners[number] + (shift.x, shift.y))
         if self._place is not None and self._place.track == place.track:
             moved = np.array([place.x - self._place.x, place.y - self._place.y])
             corners.setdefault(self._island, moved)
         self._place, self._island = place, self._new_island()
-        joined: list[_Counted] = []
-        for island, corner in corners.items():
-            members = [counted for counted in self._views if counted.island == island]
-            for counted in members:
-                counted.island, counted.corner = self._island, counted.corner - corner
-                self._counted_twice += _cells_shared(counted, joined)
-            joined += members
+        # The largest goes first, since its views then need no checking.
+        for island in sorted(corners, key=lambda one: -np.count_nonzero(self._island_of == one)):
+            members, joined = self._island_of == island, self._island_of == self._island
+            self._corners[members] -= corners[island]
+            for number in np.flatnonzero(members) if joined.any() else ():
+                alone = (cells := self._views[number].cells).copy()
+                self._clear_near(alone, self._corners[number], joined)
+                self._counted_twice += np.count_nonzero(cells) - np.count_nonzero(alone)
+            self._island_of[members] = self._island
+
+    def _clear_near(self, cells: Mask, corner: NDArray[np.float64], views: Mask) -> None:
+        """Clear from the cells at `corner` what the chosen views of their island cover."""
+        offsets = self._corners - corner
+        for number in np.flatnonzero(views & (np.abs(offsets) < cells.shape[::-1]).all(axis=1)):
+            _clear(cells, self._views[number].cells, *offsets[number])
 
     def _new_island(self) -> int:
         self._islands += 1
@@ -160,13 +194,6 @@ def part_of(
         detections=tuple(found for found in analysis.detections if is_unseen(*found.box)),
     )
     return part, cells
-
-
-def _cells_shared(counted: _Counted, others: list[_Counted]) -> int:
-    alone = counted.cells.copy()
-    for other in others:
-        _clear(alone, other.cells, *(other.corner - counted.corner))
-    return int(np.count_nonzero(counted.cells) - np.count_nonzero(alone))
 
 
 def _clear(unseen: Mask, counted: Mask, x: float, y: float) -> None:

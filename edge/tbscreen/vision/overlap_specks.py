@@ -5,7 +5,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tbscreen.vision.detector import Frame
-from tbscreen.vision.overlap import CELLS_ACROSS, MATCH, Shift, vertex
+from tbscreen.vision.overlap import CELLS_ACROSS, SURE_MATCH, Shift, vertex
 
 Specks = NDArray[np.float32]  # rows of x and y in cells, and log brightness
 
@@ -57,7 +57,7 @@ def match_specks(old: Specks, new: Specks, shape: tuple[int, ...]) -> Shift | No
         agreeing = int((np.hypot(*(offsets - shift).T) < _NEAR).sum())
         shared = min(_inside(old[:, :2] - shift, size), _inside(new[:, :2] + shift, size))
         if agreeing >= max(_FEWEST_SHARED, shared / 2):
-            return Shift(float(shift[0]), float(shift[1]), MATCH)
+            return Shift(float(shift[0]), float(shift[1]), SURE_MATCH)
     return None
 
 
