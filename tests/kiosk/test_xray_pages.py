@@ -38,8 +38,7 @@ def test_two_blind_readers_disagree_and_the_referral_leads_to_sputum(film, page)
     assert page.request.get(f"{address}/heat.jpg").status == 404
     tap("Do not refer")
     assert "Another person must read it" in page.inner_text("main")
-    with page.expect_navigation():
-        page.get_by_label("Lock").tap()
+    tap("Next reader")
     rig.sign_in(page)
     tap("Chest X-ray")
     tap("Blind readings: 1 of 2")
@@ -49,7 +48,9 @@ def test_two_blind_readers_disagree_and_the_referral_leads_to_sputum(film, page)
     page.wait_for_load_state()
     assert page.locator("img[src$='heat.jpg']").evaluate("img => img.naturalWidth") > 400
     tap("Release: refer for sputum")
-    assert page.url.endswith("/specimens/new/a")
+    assert "/specimens/new/a?" in page.url
+    tap("Slip")
+    assert "Refer for a sputum test" in page.inner_text("main")
     for suffix in ("", "/large", "/reason", "/slip"):
         page.goto(address + suffix)
         rig.check_screen(page)
@@ -65,6 +66,20 @@ def test_a_result_shows_on_the_patients_page_and_can_be_corrected(film, client):
     assert "Corrected result Do not refer" in client.words(address)
     assert "No X-ray is waiting" in client.words("/xray")
     assert "Do not refer" in client.words("/xray?all")
+
+
+def test_a_result_signed_for_one_patient_does_not_follow_the_film_to_another(film, client, desk):
+    address = client.submit("/xray/new/a", file=film).request.path
+    client.submit(f"{address}/release", refer="no", version=1, why="Another known cause")
+    other = desk.patient("Patient B", birth_year=1990)
+    moved = client.submit(f"/xray/new/{other}", file=film, move=1)
+    assert "Not released Refer The earlier result is void" in rig.words_of(moved)
+    assert "Patient B" in client.words("/xray")
+    assert "no released result" in rig.words_of(client.submit(f"{address}/slip"))
+    assert "A reason is needed" in client.submit(f"{address}/release", refer="no", version=2).text
+    assert 'name="version" value="2"' in moved.text
+    client.submit(f"{address}/release", refer="yes", version=2)
+    assert "Corrected result Refer" in client.words(address)
 
 
 def test_only_a_released_film_prints_and_a_reprint_or_correction_says_so(film, client):

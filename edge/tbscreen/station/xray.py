@@ -20,10 +20,7 @@ class FilmCase:
     blind: bool  # while true, neither the score nor a reading may be shown
     readings: list[XrayReading]
     releases: list[XrayRelease]
-
-    @property
-    def released(self) -> XrayRelease | None:
-        return self.releases[-1] if self.releases else None
+    released: XrayRelease | None  # none stands once the film is moved or scored again
 
     @property
     def next_version(self) -> int:
@@ -48,19 +45,22 @@ class FilmCase:
 
     def needs_reason(self, refer: bool) -> bool:
         """A correction does, and so does sending a patient home without advice to."""
-        return bool(self.releases) or (not refer and self.advice is not False)
+        return self.released is not None or (not refer and self.advice is not False)
 
 
 def film_case(store: Store, film: str) -> FilmCase:
     results = list(store.records(kind=XrayResult.kind, subject=film))
     if not results:
         raise Refused("There is no such X-ray. Choose one from the list.")
+    signed = list(store.records(kind=XrayRelease.kind, subject=film))
+    releases = [body_of(record, XrayRelease) for record in signed]
     return FilmCase(
         result=body_of(results[-1], XrayResult),
         filed_at=results[0].at,
         blind=films.is_blind(store, film),
         readings=store.bodies(XrayReading, film),
-        releases=store.bodies(XrayRelease, film),
+        releases=releases,
+        released=releases[-1] if signed and signed[-1].seq > results[-1].seq else None,
     )
 
 

@@ -66,7 +66,7 @@ def file_film(
                     name=known_patient(store, earlier.result.patient).name or "?",
                 )
             result = replace(result, film=earlier.result.film)
-            waiting = (waiting or earlier.blind) and not earlier.releases
+            waiting = waiting or earlier.blind or bool(earlier.releases)
         store.append(result.film, result, attachments)
         films.index_film(
             store, result.film, patient.code, _pixels_sha256(film), blind=blind, waiting=waiting

@@ -115,7 +115,7 @@ def release(film: str) -> ResponseReturnValue:
     patient = known_patient(store, xray.film_case(store, film).result.patient)
     if refer and patient.name:
         flash(_("Referred. Now register the sputum specimen."), "ok")
-        return redirect(url_for("specimens.new", patient=patient.code), 303)
+        return redirect(url_for("specimens.new", patient=patient.code, film=film), 303)
     return redirect(url_for(".page", film=film), 303)
 
 
