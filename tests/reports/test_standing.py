@@ -3,6 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tbscreen.core.clinic_records import Release
+from tbscreen.core.xray_records import XrayRelease, XrayResult
 from tbscreen.reports.results import Result
 from tbscreen.reports.standing import results_of, smears_of
 from tbscreen.store.codec import body_of
@@ -80,6 +81,16 @@ def test_scanning_again_does_not_hide_a_positive_proposal():
     clinic.scan(name, "1+", 60)
     clinic.scan(name, "negative")
     assert [state(one) for one in smears_of(clinic.records)] == [("preliminary", "positive", False)]
+
+
+def test_a_film_moved_to_another_patient_loses_its_release():
+    clinic = Clinic()
+    clinic.film("X1", 80, release=False)
+    clinic.add("X1", body_of(clinic.records[0], XrayResult), patient="another")
+    (moved,) = results_of(clinic.records)
+    assert (*state(moved), moved.patient) == ("preliminary", "refer", False, "another")
+    clinic.add("X1", XrayRelease("X1", 2, True, "doctor"))
+    assert state(*results_of(clinic.records)) == ("corrected", "refer", True)
 
 
 def test_a_person_may_overrule_the_machine_on_a_film():

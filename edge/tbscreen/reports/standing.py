@@ -203,20 +203,22 @@ def _reviewed(scan: Proposal, review: Review, galleries: tuple[str, ...]) -> Pro
 
 
 def _films(history: History) -> list[Result]:
-    proposal, picture, unreadable = None, "", False
+    proposal, picture, unreadable, lapsed = None, "", False, False
     readings: list[XrayReading] = []
     versions: list[SignedFilm] = []
     for record, body in _bodies(history.records):
         if isinstance(body, XrayResult):
             proposal, picture = body, next(iter(record.attachments), "")
+            lapsed = bool(versions)  # the release was signed for another patient, or another score
         elif isinstance(body, XrayReading):
             readings.append(body)
         elif isinstance(body, XrayRelease):
             versions.append(SignedFilm(record.at, body))
+            lapsed = False
         else:
             unreadable = True
     versions.sort(key=lambda one: (one.release.version, one.release.refer))
-    if versions and not unreadable:
+    if versions and not (unreadable or lapsed):
         status = _signed_status(versions)
     elif proposal and proposal.refer is None and not unreadable:
         status = Status.REJECTED
