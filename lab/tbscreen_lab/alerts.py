@@ -101,8 +101,8 @@ def _mistakes(station: sa.Row[*tuple[Any, ...]], simulated: int, now: datetime) 
     if simulated:
         yield Drift(
             "Simulated slides were released",
-            f"Released from simulated or replayed pictures: {simulated}. They count in the "
-            "indicators, but are not sent to national systems.",
+            f"Released from simulated or replayed pictures: {simulated}. They are left out of "
+            "the indicators, and are not sent to national systems.",
             "Have the kiosk started with its real camera, and train in practice mode.",
         )
     if station.forked_at and now - station.forked_at < _REMEMBERED:

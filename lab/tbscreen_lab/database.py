@@ -17,6 +17,7 @@ CONNECTIONS = 4  # for each worker, which runs as many threads
 
 _WAIT_FOR_WRITER_S = 30
 _MIGRATION_LOCK = 0x7462_6C61
+_FIRST_RELEASE = "0002"
 
 
 class DatabaseUnavailable(TbscreenError):
@@ -148,3 +149,7 @@ def _migrate(engine: sa.Engine, create: bool) -> None:
         config = Config(attributes={"connection": connection})
         config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
         command.upgrade(config, "head")
+        if version == _FIRST_RELEASE:  # after every migration, as it uses today's tables
+            from tbscreen_lab.upgrading import upgrade_results
+
+            upgrade_results(connection)

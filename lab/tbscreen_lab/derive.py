@@ -1,7 +1,7 @@
 """Keeping results and running totals in step with the records, inside the ingest transaction."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import cache
 from typing import Any
 
@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from msgspec.structs import replace
 from sqlalchemy.dialects import postgresql, sqlite
 
-from tbscreen.reports.indicators import Counts, counts_by_day, first_release
+from tbscreen.reports.indicators import SIMULATED, Counts, counts_by_day, first_release
 from tbscreen.reports.periods import Period
 from tbscreen.reports.results import DOUBTED, Result, Smear
 from tbscreen.reports.standing import results_of
@@ -78,7 +78,7 @@ def _absorb(connection: sa.Connection, station_id: int, threads: Collection[str]
         connection.execute(_UPDATE, updates)
     if rows:
         connection.execute(results.delete().where(results.c.id.in_(r.id for r in rows.values())))
-    _retally(connection, station_id, (one for _, one in before), (one for _, one in after))
+    retally(connection, station_id, [one for _, one in before], [one for _, one in after])
 
 
 def _under_pushed_keys(
@@ -146,7 +146,7 @@ def _entry(result: Result) -> str | None:
 
 def _columns(result: Result) -> dict[str, Any]:
     decision = DOUBTED if result.doubted else result.decision
-    reader, read_on = first_release(result) or (None, None)
+    reader, read_on = (not result.simulated and first_release(result)) or (None, None)
     return {
         "reader": reader and storable(reader),
         "read_on": read_on,
@@ -158,12 +158,15 @@ def _columns(result: Result) -> dict[str, Any]:
     }
 
 
-def _retally(
-    connection: sa.Connection, station_id: int, before: Iterable[Result], after: Iterable[Result]
+def retally(
+    connection: sa.Connection, station_id: int, before: Sequence[Result], after: Sequence[Result]
 ) -> None:
+    """Simulated slides count under their own measure, and under no other."""
     changes: defaultdict[Period, Counts] = defaultdict(Counter)
     for apply, found in ((Counter.subtract, before), (Counter.update, after)):
-        for day, counts in counts_by_day(found).items():
+        real = counts_by_day(one for one in found if not one.simulated)
+        simulated = ((one.day, Counter([SIMULATED])) for one in found if one.simulated)
+        for day, counts in (*real.items(), *simulated):
             apply(changes[Period.month_of(day)], counts)
             apply(changes[Period.quarter_of(day)], counts)
     rows = [

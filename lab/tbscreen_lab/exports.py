@@ -14,7 +14,7 @@ import sqlalchemy as sa
 from tbscreen.core.errors import BadInput
 from tbscreen.core.records import digest
 from tbscreen.reports import dhis2, fhir
-from tbscreen.reports.indicators import MEASURES, SIMULATED, Counts, counts_in
+from tbscreen.reports.indicators import MEASURES, Counts
 from tbscreen.reports.periods import Period
 from tbscreen.reports.register import REGISTER_HEADINGS, Person, register_rows, register_table
 from tbscreen.reports.results import Film, Proposal, Smear
@@ -99,16 +99,12 @@ def period_of(selection: Selection) -> Period:
 
 
 def station_counts(engine: sa.Engine, period: Period, station_id: int | None) -> dict[str, Counts]:
-    """Real slides' counts by station name. A silent station is left out: silence is not zero."""
+    """Counts by station name. A silent station is left out: silence is not zero."""
     with engine.connect() as connection:
         counts = totals.by_station(
             connection, [period], None if station_id is None else [station_id]
         )
         names = listing.station_names(connection, station_id)
-    for number in names.keys() & counts.keys():
-        if counts[number][SIMULATED]:
-            own = listing.every(engine, Selection(number, tests=tuple(listing.DECISIONS)))
-            counts[number] = counts_in(period, (x.result for x in own if not x.result.simulated))
     return {name: counts[number] for number, name in names.items() if number in counts}
 
 

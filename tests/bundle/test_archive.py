@@ -33,7 +33,7 @@ KEY = SigningKey(bytes(32))
 PLAIN = Manifest(name="doubler", kind="xray")
 FILES = {MODEL_CARD: b"# Card", **model_files("m", b"x2", np.arange(3.0), np.arange(3.0) * 2, 1e-3)}
 PACKED = pack_bundle(PLAIN, FILES, KEY)
-FROZEN = Path(__file__).with_name("signed-by-0.1.0.zip")
+FROZEN = Path(__file__).parents[1] / "released" / "signed-by-0.1.0.zip"
 FROZEN_KEY = "047e172839e35bcc861d0b4fe2a1ba37c96a362a26a736c1ab0b3c2e71da3d79"
 
 file_names = st.text("abé痰./ _-", min_size=1)

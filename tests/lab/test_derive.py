@@ -147,6 +147,22 @@ def test_the_results_command_marks_what_nobody_has_released(engine, database):
     )
 
 
+def test_a_simulated_slide_counts_in_no_indicator_until_it_is_read_by_eye(engine):
+    clinic, (quarter, *_) = Clinic(), PERIODS
+    name = clinic.register(1)
+
+    def counts():
+        deliver(engine, "Hill", clinic)
+        with engine.connect() as connection:
+            return totals.by_period(connection, [quarter])[quarter]
+
+    assert counts() == Counter(specimens=1, unreleased=1)
+    clinic.release(name, "3+", simulated=True)
+    assert counts() == Counter(simulated=1)
+    clinic.release(name, "1+", version=2)
+    assert counts() == counts_in(quarter, results_of(clinic.records))
+
+
 def test_the_results_table_says_which_are_simulated_or_share_a_number(engine, database):
     clinic = Clinic()
     clinic.release(clinic.register(1), "negative", simulated=True)

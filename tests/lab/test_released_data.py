@@ -3,6 +3,7 @@
 import csv
 import gzip
 import json
+import re
 import shutil
 from itertools import product
 from pathlib import Path
@@ -29,7 +30,7 @@ from tbscreen_lab.tables import metadata
 from tests.lab.supervision import Visitor, words
 from tests.support import ROOT, json_lines, run
 
-RELEASED = ROOT / "tests" / "data" / "lab-0.1.0"
+RELEASED = ROOT / "tests" / "released" / "lab-0.1.0"
 EXPECTED = json.loads((RELEASED / "expected.json").read_bytes())
 
 
@@ -48,8 +49,13 @@ def rows_in(engine, names):
 
 
 @pytest.fixture
-def released_rows(tmp_path):
-    frozen = sa.create_engine(f"sqlite:///{unpacked('lab.sqlite.gz', tmp_path / 'frozen')}")
+def frozen_name():
+    return "lab.sqlite.gz"
+
+
+@pytest.fixture
+def released_rows(frozen_name, tmp_path):
+    frozen = sa.create_engine(f"sqlite:///{unpacked(frozen_name, tmp_path / 'frozen')}")
     held = sa.inspect(frozen).get_table_names()
     yield rows_in(frozen, (table.name for table in metadata.sorted_tables if table.name in held))
     frozen.dispose()
@@ -75,11 +81,11 @@ def upgraded(database, released_rows):
 
 
 @pytest.fixture
-def engine(database, released_rows):
+def engine(database, frozen_name, released_rows):
     if "://" in database:
         engine = upgraded(database, released_rows)
     else:
-        engine = open_database(unpacked("lab.sqlite.gz", Path(database)))
+        engine = open_database(unpacked(frozen_name, Path(database)))
     yield engine
     engine.dispose()
 
@@ -102,6 +108,12 @@ def assert_totals_follow_from_the_results(engine):
         assert found == {period: counts_in(period, standing) for period in periods}
 
 
+def without_cameras(row):
+    """A result with an unreleased scan gains its camera, and with that a revision."""
+    content = re.sub(rb',"camera":"[^"]*"', b"", row["content"])
+    return {**row, "content": content, "revision": row["revision"] - (content != row["content"])}
+
+
 def table_in(path):
     return list(csv.DictReader(path.read_text(encoding="utf-8-sig").splitlines()))
 
@@ -110,7 +122,10 @@ def test_the_database_keeps_every_row_and_gives_the_same_exports(
     engine, database, released_rows, tmp_path
 ):
     for name, rows in rows_in(engine, released_rows).items():
-        assert sorted(rows, key=repr) == sorted(released_rows[name], key=repr), name
+        then = released_rows[name]
+        if name == "results":
+            rows, then = map(without_cameras, rows), map(without_cameras, then)
+        assert sorted(rows, key=repr) == sorted(then, key=repr), name
     assert_results(database)
     for what, *more in [("results",), ("register",), ("counts", "--period", "2026Q1")]:
         assert run(main, "export", what, tmp_path / what, "--db", database, *more).exit_code == 0
@@ -119,6 +134,24 @@ def test_the_database_keeps_every_row_and_gives_the_same_exports(
     entries = json.loads((tmp_path / "fhir").read_bytes())["entry"]
     statuses = {one["request"]["url"]: one["resource"].get("status") for one in entries}
     assert statuses == EXPECTED["fhir"]
+
+
+@pytest.mark.parametrize("frozen_name", ["doubtful.sqlite.gz"])
+def test_its_results_come_under_todays_rules_with_no_new_record(engine):
+    found = {one.result.name: one for one in listing.every(engine, listing.Selection())}
+    assert [name for name, one in found.items() if one.result.doubted] == ["2026-2-1"]
+    assert found["2026-4-1"].result.proposal.camera == "simulated positive slide"
+    assert [(found[x].result.status, found[x].result.decision) for x in ("X1", "X2")] == [
+        ("final", "do not refer"),
+        ("preliminary", "refer"),
+    ]
+    assert (found["2026-1-1"].revision, found["X1"].revision) == (1, 1)
+    quarter = Period.parse("2026Q1")
+    with engine.connect() as connection:
+        counts = totals.by_period(connection, [quarter])[quarter]
+        (reader,) = totals.workloads_in(connection, listing.Selection(1, quarter))
+    measures = ("specimens", "simulated", "diagnosis_slides_positive", "films")
+    assert ([counts[one] for one in measures], reader.slides) == ([3, 1, 0, 1], 2)
 
 
 def test_its_users_log_in_and_finish_a_recheck(engine):

@@ -46,7 +46,7 @@ MEASURES = {
 }
 # Over scanned negatives: detections per 100 mm², and their squares, from which a variance follows.
 FALSE_ALARM_SUMS = ("false_alarm_sum", "false_alarm_squares")
-SIMULATED = "simulated"  # slides among the above that are not of real patients
+SIMULATED = "simulated"  # slides not of real patients, which the lab leaves out of the above
 _MOST_FALSE_ALARMS = 10_000  # so that one filthy slide cannot swamp a quarter
 
 INDICATOR_HEADINGS = ("indicator", "count", "out of", "percent")

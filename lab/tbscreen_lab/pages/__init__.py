@@ -10,6 +10,7 @@ from werkzeug.exceptions import HTTPException, NotFound
 
 from tbscreen.core.errors import TbscreenError
 from tbscreen.kiosk.protection import protect
+from tbscreen.kiosk.wording import label
 from tbscreen.reports.periods import moment
 from tbscreen_lab.allowance import Allowance
 from tbscreen_lab.database import unavailable
@@ -44,7 +45,12 @@ def install(app: Flask, engine: sa.Engine) -> None:
     protect(app)
     app.jinja_env.trim_blocks = app.jinja_env.lstrip_blocks = True
     app.jinja_env.filters.update(
-        ago=common.ago, period=common.period_text, when=_when, inline=_inline, thousands=_thousands
+        ago=common.ago,
+        period=common.period_text,
+        when=_when,
+        inline=_inline,
+        thousands=_thousands,
+        label=label,
     )
     app.register_blueprint(_lab)
     app.register_error_handler(NotFound, _failed)
