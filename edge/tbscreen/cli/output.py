@@ -2,12 +2,16 @@
 
 import json
 import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any, TypeVar
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
 from tbscreen.cli.options import wants_json
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
 
 Item = TypeVar("Item")
 
@@ -58,18 +62,38 @@ def with_progress(items: Iterable[Item], title: str, total: int | None = None) -
     if not sys.stderr.isatty():
         yield from items
         return
-    from rich.console import Console
-    from rich.progress import MofNCompleteColumn, Progress, TextColumn
-
-    columns = (*Progress.get_default_columns()[1:], MofNCompleteColumn())
-    with Progress(
-        TextColumn("{task.description}", markup=False),
-        *columns,
-        console=Console(stderr=True),
-        transient=True,
-        redirect_stdout=sys.stdout.isatty(),
-    ) as progress:
+    with _bar(counted=True) as progress:
         if context := click.get_current_context(silent=True):
             # An error in the caller leaves this generator open, and the bar would cover its line.
             context.call_on_close(progress.stop)
         yield from progress.track(items, total=total, description=printable(title))
+
+
+@contextmanager
+def meter() -> Iterator[Callable[[str, int], None]]:
+    """For work with no items to count: call it with a title and the amount left, in any unit."""
+    if not sys.stderr.isatty():
+        yield lambda _title, _left: None
+        return
+    with _bar(counted=False) as progress:
+        task, at_first = progress.add_task("", total=None), dict[str, int]()
+
+        def show(title: str, left: int) -> None:
+            total = at_first.setdefault(title, max(left, 1))
+            progress.update(task, description=printable(title), total=total, completed=total - left)
+
+        yield show
+
+
+def _bar(*, counted: bool) -> "Progress":
+    from rich.console import Console
+    from rich.progress import MofNCompleteColumn, Progress, TextColumn
+
+    return Progress(
+        TextColumn("{task.description}", markup=False),
+        *Progress.get_default_columns()[1:],
+        *([MofNCompleteColumn()] if counted else []),
+        console=Console(stderr=True),
+        transient=True,
+        redirect_stdout=sys.stdout.isatty(),
+    )

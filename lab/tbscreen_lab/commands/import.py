@@ -19,8 +19,7 @@ def command(files: tuple[Path, ...], db: str | None) -> None:
     import tempfile
     from dataclasses import asdict
 
-    from tbscreen.cli.meter import meter
-    from tbscreen.cli.output import print_json, printable
+    from tbscreen.cli.output import meter, print_json, printable
     from tbscreen.core.durable import durable_file
     from tbscreen.core.errors import BadInput, TbscreenError
     from tbscreen.sync.usb import RECEIPTS_SUFFIX, RECORDS_SUFFIX, DamagedFile, files_ending

@@ -24,8 +24,7 @@ def command(usb: Path | None) -> None:
     import shlex
     from dataclasses import asdict
 
-    from tbscreen.cli.meter import meter
-    from tbscreen.cli.output import print_json, printable
+    from tbscreen.cli.output import meter, print_json, printable
     from tbscreen.station import syncing
     from tbscreen.sync.errors import SyncError
     from tbscreen.sync.ledger import Ledger
