@@ -14,6 +14,8 @@ from tbscreen.core.errors import BadInput
 
 MAX_SETTINGS_BYTES = 2**21
 MAX_KEY_PARTS = 32
+# tomllib's time and memory grow with the square of a dotted key's length.
+_LONG_KEY = re.compile(rf"(?:\.[ \t]*+[^\s.,=][^\r\n.,=]*+){{{MAX_KEY_PARTS}}}")
 
 Shape = TypeVar("Shape")
 
@@ -53,11 +55,9 @@ def write_settings(path: Path, settings: object, *, mode: int = 0o600) -> None:
 
 
 def _parsed(text: str) -> dict[str, Any]:
-    lines = text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
-    # tomllib's time and memory grow with the square of a dotted key's length.
-    if any(re.split("[=#]", line, maxsplit=1)[0].count(".") >= MAX_KEY_PARTS for line in lines):
+    if _LONG_KEY.search(text):
         raise ValueError(f"a name has over {MAX_KEY_PARTS} parts")
-    return tomllib.loads("\n".join(lines))
+    return tomllib.loads(re.sub("\r\n?", "\n", text))
 
 
 def _plain_keys(value: Any) -> Any:

@@ -137,7 +137,9 @@ def test_an_oversized_table_or_bundle_is_refused_in_one_line(tmp_path, case):
 
 
 @pytest.mark.parametrize(
-    ("text", "limit"), [("#" * 2**22, "2 MB"), ("a." * 10**5, "32 parts")], ids=["long", "deep"]
+    ("text", "limit"),
+    [("#" * 2**22, "2 MB"), ("a." * 10**5, "32 parts"), ("b = {" + "a." * 10**5, "32 parts")],
+    ids=["long", "deep", "inline"],
 )
 def test_oversized_settings_are_refused_in_one_line(tmp_path, text, limit):
     (tmp_path / "field.png").write_bytes(encoded(SMALL))
