@@ -48,10 +48,10 @@ def slide_accuracy(
     for name, rule in rules.items():
         outcomes: dict[str, list[tuple[Decision, int]]] = {}
         for slide in slides:
-            evidence = rule.read(slide.fields)
+            decision, evidence = slide.read(rule)
             pooled = [ONE_PLUS_AND_ABOVE] if slide.group.endswith("+") else []
             for group in (slide.group, *pooled):
-                outcomes.setdefault(group, []).append((rule.decision(evidence), evidence.fields))
+                outcomes.setdefault(group, []).append((decision, evidence.fields))
         for group in (*GROUPS, ONE_PLUS_AND_ABOVE):
             if group in outcomes:
                 rows.append(_summary(name, group, outcomes[group], draws))
