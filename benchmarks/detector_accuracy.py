@@ -3,7 +3,6 @@
 python -m benchmarks.detector_accuracy [$DATA] [--bacilli 500]
 """
 
-import csv
 from itertools import count
 from pathlib import Path
 
@@ -13,6 +12,7 @@ import numpy as np
 import tbscreen
 from tbscreen.cli.output import print_table
 from tbscreen.core.folders import images_in
+from tbscreen.core.tables import read_table
 from tbscreen.simulate.optics import Optics
 from tbscreen.simulate.render import render
 from tbscreen.simulate.smear import Smear
@@ -58,12 +58,12 @@ def real_fields(data):
 def real_crops(data):
     """Each crop is a frame of its own, so no bacillus is helped by others in its field."""
     detector, tally = tbscreen.load_detector("auramine", CROPS_UM_PER_PX), {}
-    with (data / "smear-auramine" / "crops.csv").open(newline="") as table:
-        for row in csv.DictReader(table):
-            field = detector.analyse(read_frame(data / "smear-auramine" / "crops" / row["file"]))
-            outcome = np.array([1, bool(field.detections), not field.usable])
-            for tile in (row["tile"], "all"):
-                tally[tile, row["label"]] = tally.get((tile, row["label"]), 0) + outcome
+    folder = data / "smear-auramine"
+    for row in read_table(folder / "crops.csv", ("file", "tile", "label")):
+        field = detector.analyse(read_frame(folder / "crops" / row.text("file")))
+        outcome = np.array([1, bool(field.detections), not field.usable])
+        for key in ((row.text("tile"), row.text("label")), ("all", row.text("label"))):
+            tally[key] = tally.get(key, 0) + outcome
     rows = [(*key, *counts) for key, counts in sorted(tally.items())]
     print_table(["tile", "label", "crops", "with a detection", "refused"], rows)
 

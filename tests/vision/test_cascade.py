@@ -1,6 +1,7 @@
 import math
 from functools import cache
 from itertools import pairwise
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -9,13 +10,16 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import tbscreen
+from tbscreen.bundle.trust import read_bundle
 from tbscreen.core.errors import BadInput
 from tbscreen.core.folders import images_in
+from tbscreen.core.sequential import Decision
 from tbscreen.simulate.optics import Optics
 from tbscreen.simulate.render import render
 from tbscreen.simulate.smear import Smear
 from tbscreen.vision.cascade import prior_gain
 from tbscreen.vision.images import read_frame
+from tbscreen.vision.loading import detector_for
 from tbscreen_export.box_metrics import ScoredField, rank_detections
 from tests.support import public_data
 from tests.vision.copies import COPIES
@@ -70,6 +74,36 @@ def test_clumps_count_as_several_bacilli():
     found = detector().analyse(view.frame).detections
     objects = len({detection.score for detection in found})
     assert 1.1 * objects < len(found) <= len(view.boxes)
+
+
+def test_the_rods_of_small_clumps_are_found_where_they_lie():
+    view = render(Smear(3, 4000, clumping=0.2), SMALL)
+    found, result = detector().analyse(view.frame).detections, ranking(view)
+    objects = len({detection.score for detection in found})
+    assert result.found() > 1.1 * objects
+    assert result.precision() > 0.9
+
+
+def test_lone_bacilli_are_not_split():
+    result = ranking(render(Smear(3, 800, clumping=0), Optics()))
+    assert result.found() > 100
+    assert result.precision() > 0.97
+
+
+def test_a_cascade_of_two_svms_from_the_first_release_still_finds_bacilli():
+    released = detector_for(
+        read_bundle(Path(__file__).parents[1] / "released" / "auramine-0.1.0.zip")
+    )
+    view = render(Smear(1, 1000), SMALL)
+    assert len(released.analyse(view.frame).detections) == pytest.approx(len(view.boxes), rel=0.2)
+    assert not released.analyse(render(Smear(1), SMALL).frame).detections
+
+
+@pytest.mark.parametrize(("detections", "negative"), [(0, True), (1, True), (2, False), (4, False)])
+def test_the_built_in_betas_call_a_length_negative_with_one_detection_at_most(detections, negative):
+    rule = detector().bundle.smear.rule
+    evidence = rule.read([(rule.scale.length_um2, detections, detections)])
+    assert (rule.decision(evidence) is Decision.NEGATIVE) == rule.is_decided(evidence) == negative
 
 
 @pytest.mark.parametrize("copy", COPIES)

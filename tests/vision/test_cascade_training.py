@@ -13,7 +13,7 @@ from tbscreen.core.errors import BadInput
 from tbscreen.simulate.optics import Optics
 from tbscreen.simulate.render import render
 from tbscreen.simulate.smear import Smear
-from tbscreen.vision.cascade import FEATURE_MODEL, PIXEL_MODEL
+from tbscreen.vision.cascade import FEATURE_MODEL, PIXEL_MODEL, RIDGE_MODEL
 from tbscreen.vision.crops import CROP_UM_PER_PX, encode_crop
 from tbscreen.vision.loading import detector_for
 from tbscreen_export.cascade.examples import describe, from_boxed_field, from_crop, joined
@@ -51,7 +51,7 @@ def test_the_same_examples_give_the_same_files(examples):
 
 
 def test_each_svm_is_exported_as_matrix_products(trained):
-    for name in (FEATURE_MODEL, PIXEL_MODEL):
+    for name in (FEATURE_MODEL, PIXEL_MODEL, RIDGE_MODEL):
         operators = {node.op_type for node in onnx.load_from_string(trained.files[name]).graph.node}
         assert {"Gemm", "Exp"} <= operators
         assert "SVMClassifier" not in operators

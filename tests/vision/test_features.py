@@ -55,6 +55,31 @@ def test_a_rod_looks_the_same_to_both_svms_at_any_angle(degrees):
     assert distance < 0.25 * np.linalg.norm(short.pixels - level.pixels)
 
 
+@pytest.mark.parametrize("degrees", [0, 25, 45, 90])
+def test_the_crest_of_a_ridge_curves_as_its_width_says(degrees):
+    # A Gaussian ridge of height h has the second derivative -h / sigma² on its crest.
+    sigma_px, (y, x) = 2.0, np.mgrid[-40:40, -40:40]
+    turned = (x + 1j * y) * np.exp(-1j * np.radians(degrees))
+    ridge = np.exp(-(turned.imag**2) / (2 * sigma_px**2) - (turned.real / 10) ** 8)
+    measures = describe((15 + 200 * ridge).astype(np.uint8), 0.25).ridges.reshape(8, -1)
+    across, along = measures[4:6, -2] / 2 / 1.25**2  # at 95% of the peak, per pixel squared
+    smoothed_px2 = sigma_px**2 + 1
+    assert across == pytest.approx(-0.95 / smoothed_px2, rel=0.3)
+    assert along == pytest.approx(0, abs=0.02)
+
+
+def test_ridge_features_do_not_depend_on_the_other_objects_in_the_frame():
+    alone = describe(rod(30), 0.25).ridges[0]
+    among = describe(np.hstack([rod(100, 6), rod(30), rod(0, 2.5)]), 0.25)
+    assert among.ridges[among.boxes[:, 0].argsort()[1]] == pytest.approx(alone, abs=0.02)
+
+
+def test_a_round_spot_is_not_outlined():
+    spot = cv2.GaussianBlur(rod(0, 0.1), (0, 0), 2)
+    assert spot.max() > spot.min() + 5
+    assert len(describe(spot, 0.25).boxes) == 0
+
+
 def test_the_axes_are_in_micrometres():
     major, minor = np.exp(describe(rod(30, 4.0), 0.25).features[0, :2])
     assert major == pytest.approx(4.5, abs=0.5)

@@ -71,7 +71,7 @@ class Calibration:
     positive_at_nano: int
     negative_at_nano: int
     origin: Origin
-    least_negative_nano: int = 0  # reading that ends with less for negative is inconclusive
+    least_negative_nano: int = 0  # a slide with detections and less than this is inconclusive
 
     def __post_init__(self) -> None:
         if not self.positive_at_nano < 0 < self.negative_at_nano:

@@ -94,7 +94,7 @@ class SafeRule:
             return Decision.POSITIVE
         # Betas fitted to dirty slides can explain away a count that WHO would report.
         is_doubtful = evidence.log_odds_nano < self.calibration.least_negative_nano
-        if is_doubtful or self.grade(evidence).is_positive:
+        if (evidence.hits and is_doubtful) or self.grade(evidence).is_positive:
             return Decision.INCONCLUSIVE
         return Decision.NEGATIVE
 

@@ -147,6 +147,17 @@ def fibres(rng: Generator, n: int) -> Floats:
     return _objects(rng, x, y, sigma, weight, _spread(rng, n, 18, 1.0, 4, 400))
 
 
+def curls(rng: Generator, n: int) -> Floats:
+    """Hooks and bent threads of uneven width and brightness, as on the rims of cells."""
+    along = _along(28)
+    length = rng.uniform(5, 13, (n, 1))
+    bend = rng.choice([-1, 1], (n, 1)) * rng.uniform(1.5, 4.5, (n, 1)) * along
+    x, y = _curve(length, bend + rng.normal(0, 0.2, (n, 28)).cumsum(1))
+    weight = np.exp(rng.normal(0, 0.15, (n, 28)).cumsum(1) + rng.normal(0, 1, (n, 1)) * along)
+    sigma = rng.uniform(0.25, 0.6, (n, 1)) * np.exp(rng.normal(0, 0.06, (n, 28)).cumsum(1))
+    return _objects(rng, x, y, sigma, weight, _spread(rng, n, 40, 1.0, 6, 600))
+
+
 def glares(rng: Generator, n: int) -> Floats:
     """Lumps bright enough to saturate the camera."""
     reach = _spread(rng, n, 1.0, 0.6, 0.3, 3.5)

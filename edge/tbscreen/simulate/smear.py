@@ -24,6 +24,7 @@ class Smear:
     debris: float = 1.0  # 1 is about 110 bright objects in a 0.31 mm² field
     elongated: float = 1.0  # multiplies the kinds of debris that are not round
     splinters_per_mm2: float = 0.0  # rod-like debris, which the built-in detector never saw
+    curls_per_mm2: float = 0.0  # hooks and uneven threads
     lookalikes_per_mm2: float = 0.0  # debris that nothing can tell from a bacillus
     clumping: float = 0.07  # the chance that a bacillus lies against another
     stain: float = 1.0  # the bacilli's brightness
@@ -80,6 +81,7 @@ def tile_of(smear: Smear, column: int, row: int) -> Tile:
         *((maker, usual * dirt) for maker, usual in shapes.ROUND_DEBRIS),
         *((maker, usual * dirt * smear.elongated) for maker, usual in shapes.ELONGATED_DEBRIS),
         (shapes.splinters, smear.splinters_per_mm2),
+        (shapes.curls, smear.curls_per_mm2),
         (shapes.rods, smear.lookalikes_per_mm2),
     ):
         if len(places := scatter(per_mm2)):

@@ -1,4 +1,4 @@
-"""The cascade of Santiago-Mozos et al.: bright spots, outlines, then two SVMs."""
+"""The cascade of Santiago-Mozos et al.: bright spots, outlines, then SVMs."""
 
 import math
 from collections.abc import Iterator
@@ -13,14 +13,25 @@ from tbscreen.bundle.models import OnnxModel
 from tbscreen.core.errors import BadInput
 from tbscreen.core.refusal import Refusal
 from tbscreen.vision.candidates import Preprocessor, Survey, bright_spots
-from tbscreen.vision.clumps import bacillus_boxes
+from tbscreen.vision.clumps import ClumpSplitter
 from tbscreen.vision.detector import Detection, FieldAnalysis, Frame
 from tbscreen.vision.features import LOG_CONTRAST, Pose, aligned_pixels, invariant_features
 from tbscreen.vision.quality import Lighting, assess_lighting, focus_of, refusal_of
 from tbscreen.vision.repeats import fingerprint
+from tbscreen.vision.ridges import ridge_features
 from tbscreen.vision.segmentation import PATCH_UM, Floats, Indices, Objects, Spots, segment
 
-FEATURE_MODEL, PIXEL_MODEL = "features.onnx", "pixels.onnx"
+Logits = NDArray[np.float64]
+FEATURE_MODEL, PIXEL_MODEL, RIDGE_MODEL = "features.onnx", "pixels.onnx", "ridges.onnx"
+
+
+class RidgeSettings(msgspec.Struct, frozen=True, kw_only=True):
+    least_logit: float  # objects below this keep the first two SVMs' verdict
+    weights: tuple[float, float]  # of that verdict's logit, and of the ridge SVM's margin
+    offset: float
+
+    def logits(self, before: Logits, margins: Floats) -> Logits:
+        return np.asarray(self.weights[0] * before + self.weights[1] * margins + self.offset)
 
 
 class CascadeSettings(msgspec.Struct, frozen=True, kw_only=True):
@@ -32,10 +43,15 @@ class CascadeSettings(msgspec.Struct, frozen=True, kw_only=True):
         float, msgspec.Meta(gt=0, lt=1)
     ]  # counts as half a bacillus in prior_gain
     widest_um: Annotated[float, msgspec.Meta(gt=0)]  # see quality.refusal_of
+    ridges: RidgeSettings | None = None  # none: the paper's two SVMs alone
 
-    def scores(self, terms: Floats) -> NDArray[np.float64]:
-        """From 0 to 1, given rows of `score_terms`."""
-        return np.asarray(1 / (1 + np.exp(-(terms @ np.array(self.weights) + self.offset))))
+    def logits(self, terms: Floats) -> Logits:
+        """The first two SVMs' verdict, given rows of `score_terms`."""
+        return np.asarray(terms @ np.array(self.weights) + self.offset)
+
+
+def scores_of(logits: Logits) -> NDArray[np.float64]:
+    return np.asarray(1 / (1 + np.exp(-logits)))
 
 
 def score_terms(features: Floats, feature_margins: Floats, pixel_margins: Floats) -> Floats:
@@ -78,6 +94,9 @@ class CascadeDetector:
         self._preprocessor = Preprocessor(um_per_px)
         self._feature_svm = OnnxModel(bundle, FEATURE_MODEL, threads)
         self._pixel_svm = OnnxModel(bundle, PIXEL_MODEL, threads)
+        if self._settings.ridges:
+            self._ridge_svm = OnnxModel(bundle, RIDGE_MODEL, threads)
+        self._clumps = ClumpSplitter(bundle, threads)
 
     def analyse(self, frame: Frame, min_score: float | None = None) -> FieldAnalysis:
         frame = checked_frame(frame)
@@ -118,20 +137,24 @@ class CascadeDetector:
         if not len(chosen):
             return _Judged(objects, pose, chosen, np.empty(0))
         pixel_margins = self._pixel_svm(aligned_pixels(objects, pose, chosen))[:, 0]
-        terms = score_terms(features[chosen], margins[chosen], pixel_margins)
-        return _Judged(objects, pose, chosen, self._settings.scores(terms))
+        features = features[chosen]
+        logits = self._settings.logits(score_terms(features, margins[chosen], pixel_margins))
+        ridges = self._settings.ridges
+        if ridges and len(likely := np.flatnonzero(logits >= ridges.least_logit)):
+            rows = np.hstack([features[likely], ridge_features(objects, pose, chosen[likely])])
+            logits[likely] = ridges.logits(logits[likely], self._ridge_svm(rows)[:, 0])
+        return _Judged(objects, pose, chosen, scores_of(logits))
 
     def _detections(self, batches: list[_Judged], spots: int, min_score: float) -> list[Detection]:
         every_score = np.concatenate([np.empty(0), *(batch.scores for batch in batches)])
         # Bayes' rule; a score's odds are the square root of the true odds.
         gain = math.sqrt(prior_gain(every_score, spots, self._settings.sure_score))
-        found = []
+        found: list[Detection] = []
         for objects, pose, chosen, alone in batches:
             scores = gain * alone / (gain * alone + (1 - alone))
-            passed = scores >= min_score
-            boxes = bacillus_boxes(objects, pose, chosen[passed])
-            for members, score in zip(boxes, scores[passed].tolist(), strict=True):
-                found += [Detection(box, score) for box in members]
+            if len(passed := np.flatnonzero(scores >= min_score)):
+                boxes, owners = self._clumps.bacilli(objects, pose, chosen[passed])
+                found += map(Detection, map(tuple, boxes.tolist()), scores[passed[owners]].tolist())
         return found
 
 

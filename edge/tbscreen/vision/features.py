@@ -1,19 +1,17 @@
-"""What the two SVMs see: 44 invariant features, and the object's pixels turned upright."""
+"""What the first two SVMs see: 44 invariant features, and the object's pixels turned upright."""
 
 from dataclasses import dataclass
 
 import cv2
 import numpy as np
+from numpy.typing import NDArray
 
 from tbscreen.vision.segmentation import PATCH_PX, PEAK, UM_PER_PX, Floats, Indices, Objects
 
 FEATURES = 44
+LOG_ELONGATION = 2  # the column with the major axis over the minor
 LOG_CONTRAST = 34  # the column with the green maximum over the noise
 ALIGNED_SHAPE = (12, 26)
-_ALIGNED_STEP_PX = 1.2
-_V, _U = (np.indices(ALIGNED_SHAPE).reshape(2, -1).T - (np.array(ALIGNED_SHAPE) - 1) / 2).T
-_GRID = np.array([_U * _ALIGNED_STEP_PX, _V * _ALIGNED_STEP_PX, np.ones(len(_U))], np.float32)
-_LOPSIDEDNESS = np.array([_U**3, _U**2 * _V], np.float32).T.copy()
 _MARGIN = np.ones((7, 7), np.uint8)
 
 _BOUNDARY_POINTS = 32
@@ -41,7 +39,31 @@ class Pose:
     x: Floats
     y: Floats
     angle: Floats
-    breadth_um: Floats  # the minor axis over the mean brightness: large for rods that cross
+
+
+class LevelView:
+    """A grid of points centred on each object and turned to lie along it."""
+
+    def __init__(self, shape: tuple[int, int], step_px: float) -> None:
+        self.shape = shape
+        cells = np.indices(shape).reshape(2, -1).T - (np.array(shape) - 1) / 2
+        self.across, self.along = (cells.T * step_px).astype(np.float32)
+        self._grid = np.array([self.along, self.across, np.ones_like(self.along)])
+
+    def sample(
+        self, strip: NDArray[np.uint8], objects: Objects, pose: Pose, chosen: Indices
+    ) -> NDArray[np.uint8]:
+        """One row of brightness for each chosen object."""
+        cos, sin = np.cos(pose.angle[chosen]), np.sin(pose.angle[chosen])
+        x = np.array([cos, -sin, pose.x[chosen]]).T @ self._grid
+        y = np.array([sin, cos, pose.y[chosen]]).T @ self._grid
+        np.clip(x, 0, PATCH_PX - 1, out=x)
+        x += (objects.patches[chosen, None] * PATCH_PX).astype(np.float32)
+        return np.asarray(cv2.remap(strip, x, y, cv2.INTER_LINEAR), np.uint8)
+
+
+_ALIGNED = LevelView(ALIGNED_SHAPE, 1.2)
+_LOPSIDEDNESS = np.column_stack([_ALIGNED.along**3, _ALIGNED.along**2 * _ALIGNED.across])
 
 
 def invariant_features(objects: Objects) -> tuple[Floats, Pose]:
@@ -75,12 +97,7 @@ def invariant_features(objects: Objects) -> tuple[Floats, Pose]:
     features[27:30], features[30:33] = mean, deviation
     features[33:36] = np.log(brightest * objects.contrast)
     features[36:] = descriptors.T
-    pose = Pose(
-        mx + PATCH_PX / 2,
-        my + PATCH_PX / 2,
-        np.arctan2(2 * xy, xx - yy) / 2,
-        minor / mean[len(mean) // 2],
-    )
+    pose = Pose(mx + PATCH_PX / 2, my + PATCH_PX / 2, np.arctan2(2 * xy, xx - yy) / 2)
     return np.ascontiguousarray(features.T), pose
 
 
@@ -117,7 +134,7 @@ def _boundaries(objects: Objects) -> tuple[Floats, Floats]:
     outline = points[starts + before % lengths]
     outline += (points[starts + (before + 1) % lengths] - outline) * (part / _BOUNDARY_POINTS)
     perimeter = np.abs(np.diff(outline)).sum(axis=1) * UM_PER_PX
-    spectrum = np.abs(np.einsum("np,ph->nh", outline[:, 1:] - outline[:, :1], _FOURIER))
+    spectrum = np.abs((outline[:, 1:] - outline[:, :1]) @ _FOURIER)
     # OpenCV traces outlines anticlockwise on the screen, which makes -1 the leading harmonic.
     leading = np.maximum(spectrum[:, 1:2], 1e-3)
     return perimeter, np.delete(spectrum, 1, axis=1) / leading
@@ -128,13 +145,8 @@ def aligned_pixels(objects: Objects, pose: Pose, chosen: Indices) -> Floats:
 
     The mask has a margin of 0.75 µm, since how an object fades tells much about it.
     """
-    masked = objects.strip * cv2.dilate(objects.mask, _MARGIN)
-    cos, sin = np.cos(pose.angle[chosen]), np.sin(pose.angle[chosen])
-    x = np.column_stack([cos, -sin, pose.x[chosen]]) @ _GRID
-    y = np.column_stack([sin, cos, pose.y[chosen]]) @ _GRID
-    np.clip(x, 0, PATCH_PX - 1, out=x)
-    x += (objects.patches[chosen, None] * PATCH_PX).astype(np.float32)
-    pixels = cv2.remap(masked, x, y, cv2.INTER_LINEAR) * np.float32(1 / PEAK)
+    masked = objects.strip * np.asarray(cv2.dilate(objects.mask, _MARGIN), np.uint8)
+    pixels = _ALIGNED.sample(masked, objects, pose, chosen) * np.float32(1 / PEAK)
     reverse, turn_over = (pixels @ _LOPSIDEDNESS < 0).T
     pictures = pixels.reshape(-1, *ALIGNED_SHAPE)
     pictures[reverse] = pictures[reverse, :, ::-1]

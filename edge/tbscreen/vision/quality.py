@@ -45,7 +45,8 @@ def assess_lighting(survey: Survey) -> Lighting:
     background = survey.background
     lit = _inside_field_stop(background)
     inside = background[lit]
-    level = float(np.median(inside[:: 1 + len(inside) // 1500]))
+    sample = np.sort(inside[:: 1 + len(inside) // 1500], kind="stable")  # a radix sort
+    level = float(sample[len(sample) // 2])
     full = 255 if background.itemsize == 1 else full_scale(int(survey.green[::2].max()))
     # A 16-bit camera seldom fills its range, so its exposure is judged on 12 bits at most.
     count = min(full, 4095) / 255

@@ -24,12 +24,13 @@ PATCH_PX = 40
 UM_PER_PX = 0.25
 PATCH_UM = PATCH_PX * UM_PER_PX
 PEAK = 200  # every object's brightest point is scaled to this
-_BATCH = 256  # keeps a strip within the processor's cache
+_BATCH = 384  # keeps a strip within the processor's cache
 _BRIGHTER = 1.25 * PEAK
 _CORE, _RIM = 0.45 * PEAK, 0.25 * PEAK
 _CANNY = (100, 170)
 _LEAST_AREA_PX = 24
 _LEAST_CONTRAST = 3.5
+_LEAST_ELONGATION = 1.25  # bright area over the narrow width squared; a round spot has 0.9
 _NOISE_FLOOR = 0.12 * PEAK  # flattening what lies below spares Canny thousands of edges
 _SQUARE = np.ones((3, 3), np.uint8)
 _HALO = np.ones((5, 5), np.uint8)
@@ -120,10 +121,11 @@ def _cut_patches(survey: Survey, cells: Indices, side: int) -> tuple[_Patches, S
     strip = np.asarray(cv2.add(smooth, np.zeros(1), dtype=cv2.CV_8U), np.uint8)
     spots = Spots(peaks, contrast, _widths_um(strip, seeds))
 
-    # The preprocessor's second rule: enough bright pixels. Most specks end here.
+    # The preprocessor's second rule: enough bright pixels, and no round spot. Specks end here.
     bright = cv2.threshold(strip, _CORE, 1, cv2.THRESH_BINARY)[1].sum(axis=0, dtype=np.uint8)
-    is_large = bright.reshape(-1, PATCH_PX).sum(axis=1) >= _LEAST_AREA_PX
-    kept = np.flatnonzero(is_large & (contrast >= _LEAST_CONTRAST))
+    areas_px = bright.reshape(-1, PATCH_PX).sum(axis=1)
+    is_long = areas_px * (UM_PER_PX / spots.widths_um) ** 2 >= _LEAST_ELONGATION
+    kept = np.flatnonzero((areas_px >= _LEAST_AREA_PX) & is_long & (contrast >= _LEAST_CONTRAST))
     strip = strip.reshape(PATCH_PX, -1, PATCH_PX).take(kept, axis=1).reshape(PATCH_PX, -1)
     seed_y, seed_x = np.divmod(seeds[kept], width)
     seeds = (seed_y * len(kept) + np.arange(len(kept))) * PATCH_PX + seed_x % PATCH_PX

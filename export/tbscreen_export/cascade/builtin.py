@@ -1,5 +1,6 @@
 """The built-in auramine bundle, made from seeds alone."""
 
+import dataclasses
 from collections.abc import Iterator
 from importlib.resources import files
 from itertools import islice
@@ -10,6 +11,7 @@ from msgspec.structs import replace
 from tbscreen.bundle.manifest import MODEL_CARD, Manifest, SmearSettings
 from tbscreen.cli.output import with_progress
 from tbscreen.core.grading import SCALES
+from tbscreen.core.posterior import patches_in
 from tbscreen.core.sequential import MADRID_CALIBRATION
 from tbscreen.simulate.optics import Optics
 from tbscreen.simulate.render import render, scan_positions
@@ -17,15 +19,16 @@ from tbscreen.simulate.smear import Smear
 from tbscreen.vision.detector import Detector
 from tbscreen.vision.loading import detector_for
 from tbscreen_export.calibration import Subject, fit_cohort
-from tbscreen_export.cascade.examples import joined
+from tbscreen_export.cascade.clump_model import clumps_in, fit_clump_model
+from tbscreen_export.cascade.examples import from_boxed_field, joined
 from tbscreen_export.cascade.fitting import fit_cascade
-from tbscreen_export.cascade.synthetic import TRAINING_SEEDS, log_uniform, simulated_examples
+from tbscreen_export.cascade.synthetic import TRAINING_SEEDS, log_uniform, simulated_fields
 from tbscreen_export.cohorts import CountedSlide, count_frames
 from tbscreen_export.recalibration import describe
 from tbscreen_export.signing import sign_in_memory
 
 _SCALE = "who-fm-200x"
-_TRAINING_FIELDS, _THRESHOLD_FIELDS, _COHORT_SLIDES = 500, 1500, 30
+_TRAINING_FIELDS, _THRESHOLD_FIELDS, _COHORT_SLIDES = 700, 1500, 30
 _THRESHOLD_DEBRIS = 4  # each field then stands for four ordinary ones
 # Under the paper's 0.024, so that chance seldom puts another 1,000 mm² above that.
 _FALSE_ALARMS_PER_MM2 = 0.018
@@ -40,8 +43,15 @@ def build_auramine(effort: float = 1.0) -> tuple[Manifest, dict[str, bytes]]:
         max(3, round(_TRAINING_FIELDS * effort)),
         max(3, round(_COHORT_SLIDES * effort)),
     )
-    examples = joined(with_progress(simulated_examples(fields), "Training fields", fields))
+    parts, clumps = [], []
+    for candidates, truth, name in with_progress(
+        simulated_fields(fields), "Training fields", fields
+    ):
+        parts.append(from_boxed_field(candidates, truth, name))
+        clumps.append(clumps_in(candidates, truth))
+    examples = joined(parts)
     trained = fit_cascade(examples)
+    models = {**trained.files, **fit_clump_model(clumps)}
     smear = SmearSettings(
         stain="auramine",
         um_per_px=_OPTICS.um_per_px,
@@ -55,11 +65,16 @@ def build_auramine(effort: float = 1.0) -> tuple[Manifest, dict[str, bytes]]:
         return Manifest(name="auramine", kind="cascade", smear=smear, model=trained.model)
 
     def detector(smear: SmearSettings) -> Detector:
-        return detector_for(sign_in_memory(manifest(smear), {**trained.files, MODEL_CARD: b""}))
+        return detector_for(sign_in_memory(manifest(smear), {**models, MODEL_CARD: b""}))
 
     smear = replace(smear, min_score=_threshold(detector(smear), round(_THRESHOLD_FIELDS * effort)))
     cohort = list(with_progress(_cohort(detector(smear), slides), "Cohort", 2 * slides))
     calibration = fit_cohort(cohort, SCALES[_SCALE], "built-in", shared_shape=True)
+    # These betas would pass a scanty slide's few bacilli as dirt, so a negative must be cleaner.
+    least = calibration.log_odds_nano(1, patches_in(SCALES[_SCALE].length_um2))
+    calibration = dataclasses.replace(
+        calibration, negative_at_nano=least, least_negative_nano=least
+    )
     card = (files(__package__) / "auramine_card.md").read_text(encoding="utf-8")
     card = card.format(
         fields=fields,
@@ -71,7 +86,7 @@ def build_auramine(effort: float = 1.0) -> tuple[Manifest, dict[str, bytes]]:
         betas=describe(calibration),
     )
     smear = replace(smear, calibration=calibration)
-    return manifest(smear), {**trained.files, MODEL_CARD: card.encode()}
+    return manifest(smear), {**models, MODEL_CARD: card.encode()}
 
 
 def _threshold(detector: Detector, fields: int) -> float:

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from onnx import ModelProto
 from skl2onnx import to_onnx, update_registered_converter
 from skl2onnx.algebra import onnx_ops as ops
 from skl2onnx.common.data_types import FloatTensorType
@@ -14,9 +15,11 @@ from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.pipeline import Pipeline
 from sklearn.svm import SVC
 
+from tbscreen.bundle.models import model_files
 from tbscreen.vision.segmentation import Floats
 
-_OPSET = 18
+OPSET = 18
+_TOLERANCE = 0.02  # float32 sums differ between processors, and margins span several units
 _PILOT_ROWS = 5000
 _NEWTON_STEPS = 12
 
@@ -67,12 +70,17 @@ class ReducedSvm(ClassifierMixin, BaseEstimator):
         return np.asarray(kernel @ self.coef_ + self.intercept_, np.float32)
 
 
-def as_onnx(pipeline: Pipeline, example: Floats) -> bytes:
+def svm_files(name: str, svm: Pipeline, inputs: Floats) -> dict[str, bytes]:
     """A model whose one output is the margin, shaped (rows, 1)."""
-    model = to_onnx(pipeline, example[:1], name="svm", target_opset=_OPSET)
+    graph = to_onnx(svm, inputs[:1], name="svm", target_opset=OPSET)
+    return exported(name, graph, inputs, svm.decision_function(inputs)[:, None])
+
+
+def exported(name: str, graph: ModelProto, inputs: Floats, outputs: Floats) -> dict[str, bytes]:
+    """The bundle's files. `outputs` come from scikit-learn, so loading also checks the export."""
     # skl2onnx lists the operator sets in no fixed order, and the same seeds must give one file.
-    model.opset_import.sort(key=lambda opset: opset.domain)
-    return bytes(model.SerializeToString())
+    graph.opset_import.sort(key=lambda opset: opset.domain)
+    return model_files(name, graph.SerializeToString(), inputs, outputs, _TOLERANCE)
 
 
 def _declare(scope: Any, model: ReducedSvm, inputs: Any, custom_parsers: Any = None) -> Any:
@@ -88,7 +96,7 @@ def _shape(operator: Any) -> None:
 
 def _convert(scope: Any, operator: Any, container: Any) -> None:
     """exp(-g |x - v|²) with the square multiplied out, which is far faster than SVMClassifier."""
-    svm, rows, version = operator.raw_operator, operator.inputs[0], {"op_version": _OPSET}
+    svm, rows, version = operator.raw_operator, operator.inputs[0], {"op_version": OPSET}
     gamma, vectors = np.float32(svm.gamma), svm.support_vectors_
     cross = ops.OnnxGemm(rows, 2 * gamma * vectors.T, -gamma * (vectors**2).sum(axis=1), **version)
     norms = ops.OnnxReduceSumSquare(rows, np.array([1]), **version)

@@ -5,12 +5,13 @@ from collections.abc import Iterator
 import cv2
 import numpy as np
 from numpy.random import Generator
+from numpy.typing import ArrayLike
 
 from tbscreen.simulate.optics import Optics
 from tbscreen.simulate.render import render
 from tbscreen.simulate.smear import TILE_UM, Smear
 from tbscreen.vision.detector import Frame
-from tbscreen_export.cascade.examples import Examples, describe, from_boxed_field
+from tbscreen_export.cascade.examples import Candidates, Examples, describe, from_boxed_field
 
 TRAINING_SEEDS = 10**9  # training slides start here, far from any seed that people type
 _FIELD_UM = 480
@@ -18,6 +19,12 @@ _FIELD_UM = 480
 
 def simulated_examples(fields: int, seed: int = 0) -> Iterator[Examples]:
     """About 600 labelled objects from each field."""
+    for field in simulated_fields(fields, seed):
+        yield from_boxed_field(*field)
+
+
+def simulated_fields(fields: int, seed: int = 0) -> Iterator[tuple[Candidates, ArrayLike, str]]:
+    """Each field's objects, the boxes of its bacilli, and its name."""
     for number in range(fields):
         rng = np.random.default_rng([seed, number])
         optics = _any_microscope(rng)
@@ -26,6 +33,7 @@ def simulated_examples(fields: int, seed: int = 0) -> Iterator[Examples]:
             bacilli_per_mm2=1300,
             debris=4,
             elongated=5,
+            curls_per_mm2=150,
             clumping=0.18,
             stain=log_uniform(rng, 0.5, 1.6),
             cells=log_uniform(rng, 0.3, 2.5),
@@ -35,7 +43,7 @@ def simulated_examples(fields: int, seed: int = 0) -> Iterator[Examples]:
         frame = _as_people_save_it(field.frame, optics.um_per_px, rng)
         zoom = frame.shape[1] / optics.width
         candidates = describe(frame, optics.um_per_px / zoom * rng.uniform(0.94, 1.06))
-        yield from_boxed_field(candidates, np.array(field.boxes) * zoom, f"simulated {number}")
+        yield candidates, np.array(field.boxes) * zoom, f"simulated {number}"
 
 
 def _any_microscope(rng: Generator) -> Optics:
