@@ -85,6 +85,9 @@ def test_only_a_supervisor_enrols_shares_names_or_accepts_a_model(client, lab, s
     (offered,) = (station.home.folder / "offered").iterdir()
     client.sign_in("technician")
     assert "New model: site-2027" in client.words("/")
+    assert "New model: site-2027" in client.words("/sync/state")
+    assert client.words("/sync").count("New model: site-2027") == 1
+    assert "Auramine ·" in client.words("/sync")
     assert "A supervisor must accept it" in client.words("/sync")
     assert client.get("/sync/enrol").status_code != 200
     client.submit("/sync/names", share="yes")

@@ -111,6 +111,8 @@ def test_receipts_carry_feedback_and_a_bundle_once(lab, station):
 @pytest.mark.usefixtures("station")
 def test_the_lab_publishes_only_whole_signed_bundles(lab, database, tmp_path):
     path, db = tmp_path / "new.zip", ("--db", database)
+    path.write_bytes(b"\x89PNG")
+    assert "is not a bundle" in refusal(tbscreen_lab, "publish", path, *db)
     path.write_bytes(bundle("new")[:-100])
     assert "damaged" in refusal(tbscreen_lab, "publish", path, *db)
     path.write_bytes(bundle("new"))

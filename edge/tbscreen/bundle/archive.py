@@ -123,6 +123,8 @@ def unpack_bundle(content: bytes, source: str) -> Bundle:
 
 
 def _unzip(content: bytes, source: str) -> dict[str, bytes]:
+    if not b"PK".startswith(content[:2]) and _INDEX_ENTRY not in content:
+        raise BundleError(f"{source} is not a bundle. Give a .zip file from tbscreen-export.")
     # zipfile builds its whole index first. The margin is for zips within this one.
     if content.count(_INDEX_ENTRY) > 100 * MAX_BUNDLE_FILES:
         raise too_large(source)

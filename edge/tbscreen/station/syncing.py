@@ -2,10 +2,12 @@
 
 import time
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from tbscreen.bundle.archive import BundleError
+from tbscreen.bundle.trust import read_bundle
 from tbscreen.core.durable import durable_file
 from tbscreen.core.errors import BadInput
 from tbscreen.station.home import Home
@@ -30,6 +32,15 @@ class Offered:
     offer: Offer
     received: int
     path: Path | None  # once all of it is here
+
+    @property
+    def reads(self) -> str:
+        """A stain or "xray", once the bundle is here."""
+        if self.path:
+            with suppress(BundleError):  # accepting it will say what is wrong
+                smear = read_bundle(self.path).manifest.smear
+                return smear.stain if smear else "xray"
+        return ""
 
 
 def downloads_of(home: Home) -> Downloads:

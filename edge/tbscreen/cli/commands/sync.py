@@ -39,7 +39,7 @@ def command(usb: Path | None) -> None:
         ledger = Ledger(store)
         diverged, feedback = ledger.comparison().diverged, ledger.unopened_feedback()
         offered = syncing.offered_bundles(home, ledger)
-    bundles = {str(one.path): one.offer.name for one in offered if one.path}
+    bundles = {str(one.path): f"{one.offer.name} ({one.reads})" for one in offered if one.path}
     if options.wants_json():
         news = {"diverged": diverged, "feedback": feedback, "bundles": list(bundles)}
         print_json({**asdict(backlog), **news})

@@ -90,12 +90,15 @@ status_rows = home_rows
 
 @blueprint.get("")
 def page() -> str:
-    return render_template("sync.html", sharing=names.is_sharing(current_store()), **_state())
+    shown, sharing = _state(), names.is_sharing(current_store())
+    listed = [one.offer.file_hash for one in shown["offers"] if one.path]
+    return render_template("sync.html", sharing=sharing, listed=listed, **shown)
 
 
 @blueprint.get("/state")
 def state() -> str:
-    return render_template("sync_state.html", **_state())
+    """The half of the page that refreshes. It points to models that the other has not `listed`."""
+    return render_template("sync_state.html", listed=request.args.getlist("listed"), **_state())
 
 
 @blueprint.post("/now")
