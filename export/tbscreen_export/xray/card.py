@@ -55,8 +55,8 @@ def _training(recipe: Recipe, findings: Findings) -> Iterator[str]:
     reasons = Counter(one.reason for one in findings.excluded).most_common()
     yield f"- Left out: {', '.join(f'{count} {reason}' for reason, count in reasons) or 'none'}."
     yield (
-        f"- Phase I: {first.backbone}, {first.epochs} epochs. Phase II: {second.backbone}, "
-        f"{second.epochs} epochs."
+        f"- Phase I: {first.backbone}, {_epochs(first.epochs)}. Phase II: {second.backbone}, "
+        f"{_epochs(second.epochs)}."
     )
     if recipe.as_published:
         yield "- As in Kim et al. 2020: one 80/20 split, which also chose each phase's epoch."
@@ -67,7 +67,7 @@ def _training(recipe: Recipe, findings: Findings) -> Iterator[str]:
         )
         yield (
             "- The network in this bundle then learned from all folds' phase I networks, on "
-            f"every film, for {recipe.final_epochs} epochs."
+            f"every film, for {_epochs(recipe.final_epochs)}."
         )
 
 
@@ -106,3 +106,7 @@ def _figures(findings: Findings) -> Iterator[str]:
         f"\nOn the first fold's {len(ill)} films, AUC is {auc(before, ill):.3f} in float32 and "
         f"{auc(after, ill):.3f} as the station's int8 scores."
     )
+
+
+def _epochs(count: int) -> str:
+    return f"{count} epoch{'s' * (count != 1)}"
