@@ -145,19 +145,19 @@ def unplaced_message(stations: list[str]) -> str:
 
 
 def reviewed_crops(
-    engine: sa.Engine, selection: Selection, stain: str
+    engine: sa.Engine, selection: Selection, stain: str, *, simulated: bool = False
 ) -> Iterator[tuple[str, bytes]]:
-    """Named files: each crop with a reviewer's verdict, then labels.csv."""
+    """Named files: each crop with a verdict, then labels.csv. Real and simulated never mix."""
     labels: dict[str, str] = {}
-    simulated = 0
+    left_out = 0
     for one in listing.every(engine, replace(selection, tests=("smear",))):
         if not isinstance(one.result, Smear):
             continue
         for scan in one.result.scans:
             if scan.stain != stain or not (scan.confirmed or scan.rejected):
                 continue
-            if is_simulated(one.result, scan):
-                simulated += 1
+            if is_simulated(one.result, scan) != simulated:
+                left_out += 1
                 continue
             with engine.connect() as connection:
                 crops = gallery_of(connection, one.station_id, scan).crops
@@ -167,15 +167,16 @@ def reviewed_crops(
                 if crop.label and name not in labels:
                     labels[name] = crop.label
                     yield name, crop.jpeg
-    if simulated and not labels:
+    if left_out and not (labels or simulated):
         raise BadInput(
             f"Every reviewed {stain} scan in that selection is simulated or replayed "
-            f"({simulated} in all), and those are left out. Review real slides first."
+            f"({left_out} in all), and those are left out. Review real slides first or, for a "
+            "trial, run: tbscreen-lab export crops OUT --simulated"
         )
     if not labels:
         raise BadInput(
-            f"No reviewed {stain} candidates have arrived for that selection. "
-            "Choose another stain, station or period."
+            f"No reviewed {'simulated ' * simulated}{stain} candidates have arrived for that "
+            "selection. Choose another stain, station or period."
         )
     yield "labels.csv", csv_bytes(("file", "label"), labels.items())
 
@@ -190,15 +191,15 @@ def is_simulated(smear: Smear, scan: Proposal) -> bool:
     return not is_live(scan.camera)
 
 
-def write_zip(files: Iterable[tuple[str, bytes]], target: Path | IO[bytes]) -> None:
+def write_zip(files: Iterable[tuple[str, bytes]], target: Path | IO[bytes]) -> int:
     with zipfile.ZipFile(target, "w") as archive:
         for name, content in files:
             archive.writestr(name, content)
+        return len(archive.filelist)
 
 
-def write_folder(files: Iterable[tuple[str, bytes]], folder: Path) -> None:
-    for name, content in files:
-        (folder / name).write_bytes(content)
+def write_folder(files: Iterable[tuple[str, bytes]], folder: Path) -> int:
+    return len([(folder / name).write_bytes(content) for name, content in files])
 
 
 @contextmanager

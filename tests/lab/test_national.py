@@ -315,4 +315,11 @@ def test_no_simulated_scan_is_trained_on_or_pushed_whatever_follows_it(
     deliver(engine, "Hill", clinic)
     line = refusal(main, "export", "crops", tmp_path / "crops", "--db", database)
     assert "simulated or replayed (3 in all)" in line
+    real = clinic.register(8)
+    clinic.review(real, clinic.scan(real, "scanty", 5, gallery), (0,), ())
+    deliver(engine, "Hill", clinic)
+    for name, flags, count in (("trial", ["--simulated"], 3), ("real", [], 1)):
+        said = run(main, "export", "crops", tmp_path / name, "--db", database, *flags).stderr
+        assert f"Crops: {count}" in said
+        assert len(list((tmp_path / name).glob("*.jpg"))) == count
     assert json_lines(*push("fhir"), "--preliminary")[0]["held_back"] == 1

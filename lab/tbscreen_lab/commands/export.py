@@ -18,6 +18,7 @@ from tbscreen_lab.selecting import period_option, selected, station_option
 @click.option(
     "--stain", type=click.Choice(["auramine", "zn"]), default="auramine", help="For crops."
 )
+@click.option("--simulated", is_flag=True, help="For crops: simulated scans in place of real ones.")
 @db_option
 def command(
     what: str,
@@ -26,6 +27,7 @@ def command(
     period: str | None,
     settings: Path | None,
     stain: str,
+    simulated: bool,
     db: str | None,
 ) -> None:
     """Write results to a new file, OUT.
@@ -47,12 +49,13 @@ def command(
     if what == "dhis2" and settings is None:
         raise click.UsageError("dhis2 needs --settings FILE.")
     as_folder = what == "crops" and out.suffix.lower() != ".zip"
+    note = ""
     with opened(db) as engine, exports.drafting(out, as_folder=as_folder) as draft:
         selection = selected(engine, station, period)
         if what == "crops":
-            files = exports.reviewed_crops(engine, selection, stain)
+            files = exports.reviewed_crops(engine, selection, stain, simulated=simulated)
             write = exports.write_folder if as_folder else exports.write_zip
-            write(files, draft)
+            note = f". Crops: {write(files, draft) - 1}"  # and labels.csv
         else:
             if settings and what == "dhis2":
                 from tbscreen_lab.national import dhis2_ids
@@ -62,4 +65,4 @@ def command(
                 chunks = exports.STREAMED[what][0](engine, selection)
             with draft.open("wb") as file:
                 file.writelines(chunks)
-    click.echo(f"Wrote {out}", err=True)
+    click.echo(f"Wrote {out}{note}", err=True)
