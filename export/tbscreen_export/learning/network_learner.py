@@ -34,6 +34,8 @@ VIEW_UM_PER_PX: dict[Stain, float] = {"zn": 0.24, "auramine": 0.3}
 _TILE_PX = 144
 _TILES_PER_FIELD = 4
 _TILES_PER_SLIDE = 400
+# Debris keeps a little of its score, so that a bacillus mistaken for it ranks low but is not lost.
+_LEAST_TRUST = 0.1
 _LUCK = 0.2  # in score
 _REVIEWED_BOX = CROP_PX / 2 + np.array([-8, -8, 8, 8])
 _REVIEWED_BORDER_PX = 24
@@ -52,7 +54,7 @@ class _Slide:
     def __init__(self) -> None:
         self.positive = False
         self.area_mm2 = 0.0
-        self.looks: list[NDArray[np.float32]] = []  # a row for each detection
+        self.looks: list[NDArray[np.float32]] = []  # a row for each detection, ending in its score
         self.tiles: list[_Tile] = []
 
 
@@ -102,7 +104,9 @@ class NetworkLearner:
     def fit(self, left_out: Collection[str] = ()) -> Model:
         fields = [field for field in self._fields if field.group not in left_out]
         fields += _judged_tiles([s for name, s in self._slides.items() if name not in left_out])
-        if not any(len(f.boxes) if f.trust is None else f.trust.any() for f in fields):
+        if not any(
+            len(f.boxes) if f.trust is None else (f.trust > _LEAST_TRUST).any() for f in fields
+        ):
             raise BadInput("Too few slides have bacilli to hold some out. Add positive slides.")
         progress = partial(with_progress, title="Training")
         recipe, start = self._recipe, self._start
@@ -163,11 +167,10 @@ def _judged_tiles(slides: Sequence[_Slide]) -> Iterator[TrainingField]:
     """Positive slides have debris too. Taught as bacilli there, it could never be unlearnt."""
     sides = [[slide for slide in slides if slide.positive == side] for side in (True, False)]
     found, false = (np.array([row for s in side for row in s.looks]) for side in sides)
-    trust = np.zeros(len(found) + len(false), np.float32)
-    trust[: len(found)] = 1
+    trust = np.array([1] * len(found) + [_LEAST_TRUST * row[-1] for row in false], np.float32)
     if len(found) and len(false):
         areas = (sum(slide.area_mm2 for slide in side) for side in sides)
-        trust[: len(found)] = trust_in(found, false, *areas)
+        trust[: len(found)] = trust_in(found, false, *areas).clip(_LEAST_TRUST)
     for slide in (*sides[0], *sides[1]):
         own, trust = np.split(trust, [len(slide.looks)])
         yield from (replace(tile, trust=own[rows]) for tile, rows, _ in slide.tiles)

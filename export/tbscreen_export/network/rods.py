@@ -25,9 +25,13 @@ def appearance(field: TrainingField) -> NDArray[np.float32]:
     # A median follows a cell's edge, and passes over anything as thin as a rod.
     column = patches.reshape(-1, PATCH_PX, patches.shape[3])
     background = _density(cv2.medianBlur(column, 9).reshape(patches.shape).astype(np.uint8))
-    density = _density(patches)
-    weights = _weights(field, density)
-    contrast = ((density - background) * weights[:, None]).sum(dim=(2, 3))
+    detail = _density(patches) - background
+    weights = _weights(field, detail)
+    # A weighted median, since a speck or a cell's rim may lie across part of the rod.
+    ordered, order = detail.flatten(2).sort()
+    below = weights.flatten(1)[:, None].expand_as(order).gather(2, order).cumsum(2) < 0.5
+    middle = below.sum(dim=2, keepdim=True).clamp(max=PATCH_PX**2 - 1)
+    contrast = ordered.gather(2, middle)[..., 0]
     hue = contrast / contrast.norm(dim=1, keepdim=True).clamp(min=1e-6)
     xx, yy, xy = _moments(weights)
     spread = torch.hypot(xx - yy, 2 * xy)
