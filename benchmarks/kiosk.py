@@ -248,7 +248,7 @@ def measure(count, folder, visited):
     return times
 
 
-def main(count=10_000):
+def main(count=4_000):
     visited, runs = {"static": True}, []
     for size in (count, 10 * count):
         with tempfile.TemporaryDirectory() as folder:

@@ -1,6 +1,6 @@
 """Live scanning on the simulated microscope: preview rate, memory, and counting by hand.
 
-python -m benchmarks.scanning [--slides 50] [--fields 3] [--hand-scans 3]
+python -m benchmarks.scanning [--slides 30] [--fields 3] [--hand-scans 1]
 """
 
 import re
@@ -132,9 +132,9 @@ def measure_hand_scans(home, count):
 
 
 @click.command()
-@click.option("--slides", default=50, help="Slides for the memory test.")
+@click.option("--slides", default=30, help="Slides for the memory test.")
 @click.option("--fields", default=3, help="Fields of each; 0 reads each to its end.")
-@click.option("--hand-scans", default=3)
+@click.option("--hand-scans", default=1)
 def main(slides, fields, hand_scans):
     with tempfile.TemporaryDirectory() as folder:
         home = rig.staffed_home(Path(folder) / "station")

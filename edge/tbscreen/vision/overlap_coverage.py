@@ -60,8 +60,9 @@ class Coverage:
         """The cells of `view` that have not been counted, less any in doubt."""
         compared = self._worth_comparing(view.texture)
         matches, dust = self._matches(view, specks, compared)
-        # Two crumbs can look alike, and a false join would blot out views that are far apart.
-        sure = {number: shift for number, shift in matches.items() if shift.score >= SURE_MATCH}
+        # Among many views two crumbs will look alike, and a false join blots out distant views.
+        last = len(self._views) - 1
+        sure = {n: shift for n, shift in matches.items() if shift.score >= SURE_MATCH or n == last}
         self._locate(view.place, sure)
         unseen = np.ones(view.texture.shape, bool)
         for number, shift in matches.items():
@@ -99,7 +100,6 @@ class Coverage:
 
     def _add(self, counted: _Counted, island: int) -> None:
         self._views.append(counted)
-        self._index.add(counted.texture)
         self._corners = np.vstack([self._corners, (0, 0)])
         self._island_of = np.append(self._island_of, island)
         shape = counted.cells.shape
@@ -113,6 +113,8 @@ class Coverage:
         numbers = range(len(self._views))
         if len(numbers) <= _MOST_COMPARED:
             return list(numbers)
+        for counted in self._views[self._index.views :]:
+            self._index.add(counted.texture)
         alike = self._index.likeliest(texture, _SHORTLISTED)
         unplaced = np.flatnonzero(self._island_of != self._island)[::-1][:_MOST_COMPARED].tolist()
         return list(dict.fromkeys([*numbers[-_NEWEST:], *alike, *unplaced]))[:_MOST_COMPARED]

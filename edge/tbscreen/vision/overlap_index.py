@@ -4,6 +4,7 @@ A texture's strongest peaks form small triangles, whose shapes survive a shift. 
 new view votes for the views that hold one like it, and for the shift between the two.
 """
 
+import mmap
 from typing import NamedTuple
 
 import cv2
@@ -32,14 +33,16 @@ class ViewIndex:
     """Views are numbered from 0 as they are added."""
 
     def __init__(self) -> None:
-        self._table = np.zeros((_ROWS, _PER_ROW), np.uint32)
+        # Mapped memory costs nothing until it is written, and returns to the system when dropped.
+        memory = mmap.mmap(-1, 4 * _ROWS * _PER_ROW, mmap.MAP_PRIVATE)
+        self._table = np.frombuffer(memory, np.uint32).reshape(_ROWS, _PER_ROW)
         self._next = np.zeros(_ROWS, np.uint8)
-        self._views = 0
+        self.views = 0
 
     def add(self, texture: Texture) -> None:
         rows, x, y = _triangles(texture)
-        self._views += 1
-        self._table[rows, self._next[rows] % _PER_ROW] = self._views * _PLACES + 256 * (y % 256) + x
+        self.views += 1
+        self._table[rows, self._next[rows] % _PER_ROW] = self.views * _PLACES + 256 * (y % 256) + x
         self._next[rows] += 1
 
     def likeliest(self, texture: Texture, count: int) -> list[int]:
@@ -72,7 +75,8 @@ def _triangles(texture: Texture) -> Triangles:
     first, second = np.triu_indices(ends.shape[1], 1)
     shapes = (ends[:, first] * 2 * _SIDE**2 + ends[:, second]) * 2 + is_bright[:, None]
     corners = np.rint(peaks).repeat(len(first))
-    return Triangles(shapes.ravel() % _ROWS, np.int64(corners.real), np.int64(corners.imag))
+    x, y = (part.astype(np.int64) for part in (corners.real, corners.imag))
+    return Triangles(shapes.ravel() % _ROWS, x, y)
 
 
 def _peaks(texture: Texture) -> tuple[NDArray[np.complex128], NDArray[np.bool_]]:
