@@ -138,19 +138,46 @@ def test_a_negative_stops_printing_as_final_once_a_rescan_finds_candidates(clien
     assert ("Not final" in slip, "Final result" in slip) == (True, False)
 
 
-def test_a_false_negative_found_by_the_lab_is_in_doubt_until_it_is_amended(client, desk):
+def test_a_rescan_that_agrees_needs_no_correction_unless_the_machine_called_it_positive(
+    client, desk
+):
     desk.by_eye(specimen := desk.specimen())
-    slide = RecheckedSlide(specimen, Grade.NEGATIVE, Grade.TWO_PLUS, "HFN")
-    feedback = Feedback(str(Period.quarter_of(clock.now())), "Lab", slides=(slide,))
+    desk.review(clean := desk.scan(specimen, candidates=1), rejected=[0])
+    assert "which stands" in client.words(f"/release/{clean.name}")
+    assert "Final result" in client.words(f"/specimens/{specimen}/slip")
+    desk.review(dirty := desk.scan(specimen, candidates=90), rejected=range(90))
+    assert "which stands" not in client.words(f"/release/{dirty.name}")
+    assert "In doubt" in client.words("/specimens")
+    desk.release(dirty, 2, "Debris")
+    assert "In doubt" not in client.words("/specimens")
+
+
+def recheck(desk, *found):
+    period = str(Period.quarter_of(clock.now()))
+    feedback = Feedback(period, "Lab", slides=(RecheckedSlide(*found),))
     message = "1", Feedback.kind, msgspec.json.encode(feedback)
     with desk.store.transaction():
         desk.store.db.execute(
             "INSERT INTO lab_messages (name, kind, body) VALUES (?, ?, ?)", message
         )
+
+
+def test_a_positive_that_the_lab_could_not_find_again_may_be_upheld(client, desk):
+    desk.by_eye(specimen := desk.specimen(), Grade.ONE_PLUS)
+    recheck(desk, specimen, Grade.ONE_PLUS, Grade.NEGATIVE, "HFP")
+    assert "In doubt" in client.words("/specimens")
+    desk.by_eye(specimen, Grade.ONE_PLUS, 2, reason="Faded before the recheck")
+    assert "In doubt" not in client.words("/specimens")
+
+
+def test_a_false_negative_found_by_the_lab_is_in_doubt_until_it_is_amended(client, desk):
+    desk.by_eye(specimen := desk.specimen())
+    recheck(desk, specimen, Grade.NEGATIVE, Grade.TWO_PLUS, "HFN")
+    desk.by_eye(specimen, version=2, reason="Read again")
     slip = f"/specimens/{specimen}/slip"
     assert re.search("Not final .*Recall the patient", client.words(slip))
     assert "In doubt" in client.words("/specimens")
-    by_eye(client, specimen, 2, "2+", why="Read again")
+    by_eye(client, specimen, 3, "2+", why="Read again")
     assert "Not final" not in client.words(slip)
     assert "Every specimen has a result" in client.words("/specimens")
 

@@ -118,8 +118,10 @@ def test_a_model_is_installed_once_its_key_is_accepted_and_is_rolled_back(client
     assert home.open_bundle().name == "auramine"
     client.submit("/models/install", file=file, signer=bytes(key.verify_key).hex())
     assert home.open_bundle().name == "district"
+    assert "district On the USB drive In use Auramine Built in Install" in client.words("/models")
     client.submit("/models/roll-back", role="smear")
     assert home.open_bundle().name == "auramine"
+    assert "district On the USB drive Install Auramine Built in In use" in client.words("/models")
 
 
 def test_only_a_whole_model_on_the_drive_can_be_installed(client, home, usb, tmp_path):

@@ -52,7 +52,7 @@ def test_a_backup_is_found_among_litter(client, home, folder):
 
 
 def test_names_in_another_encoding_are_listed_and_open(client, desk, folder):
-    (folder / f"{LATIN_1}.zip").write_bytes((BUILTIN_FOLDER / "auramine.zip").read_bytes())
+    (folder / f"{LATIN_1}.zip").write_bytes((BUILTIN_FOLDER / "zn.zip").read_bytes())
     (folder / f"{LATIN_1}.png").write_bytes(encoded(drawn_chest()))
     shown, patient = rf"{folder}/\udce9t\udce9", desk.patient()
     assert f"{shown}.zip" in client.get("/models").text

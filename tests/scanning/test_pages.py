@@ -1,11 +1,13 @@
 import re
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 
 import pytest
 from playwright.sync_api import TimeoutError as BrowserTimeout
 from playwright.sync_api import expect
 
 from tbscreen.core import grading
+from tbscreen.core.sequential import MADRID_CALIBRATION
 from tbscreen.devices import microscope
 from tbscreen.devices.errors import CameraError
 from tbscreen.devices.profile import PROFILE_FILE, find_profile
@@ -14,6 +16,7 @@ from tbscreen.simulate.optics import Optics
 from tbscreen.simulate.smear import Smear
 from tbscreen.store import scans
 from tests.kiosk import rig
+from tests.kiosk.day import Day
 from tests.station.desk import Desk
 from tests.support import ROOT
 from tests.sync.rig import eventually
@@ -113,6 +116,23 @@ def test_a_scan_sweeps_beeps_yields_to_a_finger_and_ends_at_the_review(
     (scan,) = stored_scans(home)
     assert scan.finished
     assert scan.result.evidence.area_mm2 >= 0.785
+
+
+def test_an_undecided_scan_ends_after_one_length_and_is_released_negative_in_three_taps(
+    page, home, specimen, monkeypatch
+):
+    wary = replace(MADRID_CALIBRATION, negative_at_nano=10**10, least_negative_nano=10**10)
+    monkeypatch.setattr("tests.station.desk.MADRID_CALIBRATION", wary)
+    with home.open_store() as store:
+        scan = Desk(store).scan(specimen, candidates=2, finished=False)
+    page.goto(f"/scan/{scan.name}")
+    expect(page.locator("#needed")).to_have_text("of at most 78.5 mm²")
+    rig.check_screen(page)
+    day = Day(page)
+    for words in ("Finish", "The rest are not bacilli", "Release"):
+        day.go(words)
+    expect(page.locator(".verdict .big")).to_have_text("Negative")
+    assert stored_scans(home)[0].result.decision == "inconclusive"
 
 
 def test_the_pixel_size_is_measured_on_screen_but_a_simulated_one_is_not_kept(page, home):

@@ -11,7 +11,8 @@ import pytest
 from tbscreen.cli.main import main
 from tbscreen.core import grading
 from tbscreen.core.clinic_records import ScanExtended
-from tbscreen.core.sequential import Decision
+from tbscreen.core.scan_records import ScanStarted
+from tbscreen.core.sequential import MADRID_CALIBRATION, Decision
 from tbscreen.devices import microscope
 from tbscreen.devices.errors import CameraError, RecordingEnded
 from tbscreen.devices.profile import PROFILE_FILE
@@ -243,6 +244,11 @@ def test_a_recording_of_unknown_pixel_size_is_never_negative_here_or_once_copied
 ):
     short = grading.Scale("who-fm-200x", 78_500, 100_000, 5, 50, 25, 250, (1, 1, 1))
     monkeypatch.setitem(grading.SCALES, short.name, short)
+    # So short a length is too little evidence for the built-in rule.
+    monkeypatch.setattr(
+        "tbscreen.station.screening.ScanStarted",
+        lambda **given: ScanStarted(**given | {"calibration": MADRID_CALIBRATION}),
+    )
     write_site(home, Site(keep_fields=True))
     frames = [render(Smear(2), Optics(1296, 972), 900 * n, shot=n).frame for n in range(3)]
     with replaying(home, tmp_path / "film", frames) as scanner:

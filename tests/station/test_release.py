@@ -281,3 +281,12 @@ def test_candidates_found_after_a_negative_put_it_in_doubt_until_they_are_settle
     assert in_doubt()
     desk.review(second, rejected=[0, 1])
     assert not in_doubt()
+
+
+def test_a_faded_slide_is_not_scanned_further(desk):
+    def can_extend(hours):
+        specimen = desk.specimen(batch=desk.batch(at=clock.now() - timedelta(hours=hours)))
+        scan, case = desk.scan(specimen, area_um2=10**6), desk.case(specimen)
+        return case.can_extend(case.reading(scan.name))
+
+    assert (can_extend(23), can_extend(25)) == (True, False)

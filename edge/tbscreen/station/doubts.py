@@ -64,7 +64,13 @@ def disputed_by_the_lab(store: Store) -> set[str]:
             stands = release is not None and release.grade is slide.reported
             if specimen and stands and _may_be_from(feedback.period, specimen):
                 disputed.add(slide.specimen)
-    return disputed
+    return {name for name in disputed if not _is_upheld(store.bodies(Release, name))}
+
+
+def _is_upheld(versions: list[Release]) -> bool:
+    """Bacilli can fade before a recheck, so a positive may be signed again. A negative may not."""
+    *earlier, last = (release.grade for release in versions)
+    return last.is_positive and earlier[-1:] == [last]
 
 
 def _may_be_from(period: str, specimen: Specimen) -> bool:

@@ -61,7 +61,14 @@ class Case:
         scan, newest = reading.scan, bool(self.current) and reading is self.current[-1]
         sound = reading.area_is_known and not scan.result.mostly_blurred
         short = scan.finished and reading.area_um2 < reading.least_area_um2
-        return newest and sound and short and not self.specimen.rejected
+        return newest and sound and short and not (self.specimen.rejected or self.is_faded)
+
+    def agrees_with(self, reading: Reading) -> bool:
+        """Whether releasing this scan would only repeat the result that stands."""
+        released = self.released
+        if released is None or released.provisional or not reading.scan.finished:
+            return False
+        return (released.grade, released.bacilli or 0) == (reading.grade, reading.bacilli)
 
     def reading(self, scan: str) -> Reading:
         return next(reading for reading in self.readings if reading.scan.name == scan)

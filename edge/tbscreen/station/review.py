@@ -135,7 +135,10 @@ def seal_review(store: Store, reviewer: str, reading: Reading) -> None:
 
 
 def has_found_more(store: Store, reading: Reading) -> bool:
-    """Whether it holds candidates, confirmed or unseen, that the last release knew nothing of."""
+    """Whether it holds evidence of bacilli that the last release knew nothing of.
+
+    Only a release overrules a positive scan, since only a release tells the lab of the verdicts.
+    """
     scan, known, scanned_since = reading.scan.name, set[int](), False
     for record in register.records_about(store, [reading.scan.started.specimen]):
         if record.kind == Release.kind:
@@ -145,7 +148,8 @@ def has_found_more(store: Store, reading: Reading) -> bool:
         elif scan == (record.hash if record.kind == ScanStarted.kind else record.body.get("scan")):
             scanned_since = True
     confirmed = {number for number, is_bacillus in reading.verdicts.items() if is_bacillus}
-    return bool(confirmed - known) or (scanned_since and reading.unseen > 0)
+    is_open = reading.unseen > 0 or reading.scan.result.decision is Decision.POSITIVE
+    return bool(confirmed - known) or (scanned_since and is_open)
 
 
 def is_from_current_stain(store: Store, scan: scans.Scan) -> bool:

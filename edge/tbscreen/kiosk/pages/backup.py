@@ -90,9 +90,9 @@ def restore_page() -> ResponseReturnValue:
     restore(home, forms.usb_file(backups), request.form.get("code", ""), replace=True)
     recovery.clear_suspicion(home)
     keep_site_time(home)
-    # The restored store has its own users.
+    # Another station's backup brings its own users.
     current_kiosk().sittings.clear()
-    flash(_("Restored. Check the next serial number in Settings against the last slide."), "ok")
+    flash(_("Restored. Check the users, and the next serial number in Settings."), "ok")
     return redirect(url_for("sign_in.choose"), 303)
 
 

@@ -43,7 +43,9 @@ def home_rows() -> Iterator[StatusRow]:
 @supervisor_only
 def page() -> str:
     profile = _saved() or setup.UNMEASURED
-    return render_template("microscope.html", profile=profile, camera=setup.camera_of(profile))
+    choice = scanner().choice
+    camera = "usb" if choice and choice.kind == "usb" else setup.camera_of(profile)
+    return render_template("microscope.html", profile=profile, camera=camera)
 
 
 @blueprint.post("/")

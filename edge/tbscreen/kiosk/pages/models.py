@@ -30,17 +30,21 @@ TILES = [Tile(N_("Models"), "models.page", "bundle", order=70)]
 def page() -> str:
     home = workplace().home
     in_use: list[tuple[Role, int, str, str | None]] = []
+    hashes = set()
     for role in get_args(Role):
         history = tuple(home.installed(role).history())
         if role == "xray" and not can_read_xrays():
             in_use.append((role, 0, _("Needs the xray extra"), None))
             continue
         try:
-            in_use.append((role, len(history), _name_in_use(home, role, history), None))
+            name, sha256 = _in_use(home, role, history)
+            in_use.append((role, len(history), f"{name} · {sha256[:8]}", None))
+            hashes.add(sha256)
         except (BundleError, OSError) as error:
             fault = error_text(error) if isinstance(error, BundleError) else error.strerror
             in_use.append((role, len(history), "", fault))
-    return render_template("models.html", in_use=in_use, files=_files(), built_in=BUILTIN_FOLDER)
+    files = [(path, _hash_of(path, path.stat().st_mtime_ns) in hashes) for path in _files()]
+    return render_template("models.html", in_use=in_use, files=files, built_in=BUILTIN_FOLDER)
 
 
 @blueprint.post("/install")
@@ -88,7 +92,15 @@ def _chosen_file() -> Path:
 
 
 @lru_cache(maxsize=8)
-def _name_in_use(home: Home, role: Role, history: tuple[str, ...]) -> str:
-    """Opening a bundle checks all of it, so the name is kept until `history` changes."""
+def _in_use(home: Home, role: Role, history: tuple[str, ...]) -> tuple[str, str]:
+    """Opening a bundle checks all of it, so its name and hash are kept until `history` changes."""
     bundle = home.installed(role).current()
-    return f"{bundle.name} · {bundle.sha256[:8]}"
+    return bundle.name, bundle.sha256
+
+
+@lru_cache(maxsize=64)
+def _hash_of(path: Path, changed_ns: int) -> str | None:
+    try:
+        return read_bundle(path).sha256
+    except (BundleError, OSError):
+        return None  # Install says what is wrong with it

@@ -36,13 +36,14 @@ def release(scan: str) -> str:
     stored = scans.scan_named(current_store(), scan)
     case = case_of(current_store(), current_site(), stored.started.specimen)
     reading = case.reading(scan)
-    obstacle = case.obstacle_to(reading)
+    obstacle, doubts = case.obstacle_to(reading), Doubts(current_store(), current_site())
     return render_template(
         "release.html",
         case=case,
         reading=reading,
         patient=known_patient(current_store(), case.specimen.patient),
         obstacle=obstacle and error_text(obstacle),
+        stands=case.agrees_with(reading) and not doubts.about(case.released),
         can_extend=case.can_extend(reading) and views_folder(workplace().home, scan).exists(),
         has_batch_today=batch_of_day(current_store(), clock.now().date()) is not None,
         simulated=not is_live(stored.started.camera),

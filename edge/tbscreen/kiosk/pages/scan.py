@@ -149,13 +149,26 @@ def _live(scan: str) -> LiveScan | None:
     return live if live is not None and live.name == scan else None
 
 
+def _mm2(area_um2: int) -> str:
+    return decimal(area_um2 // 100_000 / 10)
+
+
+def _is_reading_on(scan: scans.Scan, evidence: Evidence) -> bool:
+    """Past a whole length, the review can settle what the machine has not."""
+    has_length = evidence.area_um2 >= scan.started.rule.scale.length_um2
+    return has_length and not scan.is_complete(evidence)
+
+
 def _evidence_json(scan: scans.Scan, evidence: Evidence) -> dict[str, Any]:
     rule = scan.started.rule
     grade, calibration = rule.grade(evidence), rule.calibration
     needed_um2 = max(rule.scale.least_area_um2(grade), scan.least_area_um2)
     complete = scan.is_complete(evidence)
-    if evidence.area_um2 >= needed_um2 and not complete:
-        needed_um2 = MOST_LENGTHS * rule.scale.length_um2
+    share = min(evidence.area_um2 / needed_um2, 1)
+    if reads_on := _is_reading_on(scan, evidence):
+        needed = _("of at most %(area)s mm²", area=_mm2(MOST_LENGTHS * rule.scale.length_um2))
+    else:
+        needed = _("of %(area)s mm²", area=_mm2(needed_um2))
     if scan.least_area_um2:
         # The machine still counts the candidates that a person has rejected.
         verdict = "info", _("Not decided yet")
@@ -167,13 +180,13 @@ def _evidence_json(scan: scans.Scan, evidence: Evidence) -> dict[str, Any]:
         verdict = "info", _("Not decided yet")
     odds = evidence.log_odds_nano
     bound = calibration.negative_at_nano if odds > 0 else calibration.positive_at_nano
-    share = min(evidence.area_um2 / needed_um2, 1)
     # The odds pass their bound within a few fields, but negative needs the whole area too.
     towards_negative = max(min(odds / max(abs(bound), 1), share), -1)
     return {
         "complete": complete,
-        "area": decimal(evidence.area_um2 // 100_000 / 10),
-        "needed": _("of %(area)s mm²", area=decimal(needed_um2 // 100_000 / 10)),
+        "may_finish": complete or reads_on,
+        "area": _mm2(evidence.area_um2),
+        "needed": needed,
         "share": share,
         "candidates": evidence.bacilli,
         "verdict": verdict,
@@ -191,6 +204,8 @@ def _hint(live: LiveScan, sight: Sight | None) -> tuple[str, str]:
         return "warning", _("The sweep has run out of smear. Move to another part.")
     if mode is Mode.PAUSED:
         return "info", _("Paused. The light is off.")
+    if _is_reading_on(live.stored, progress.evidence) and not progress.may_improve:
+        return "ok", _("A whole length is read. Tap Finish to review it, or read on.")
     if mode is Mode.SWEEP:
         return "info", _("Sweeping. Touch the picture to take over.")
     if sight and sight.view.quiet and progress.refusal in _REMEDIES and live.analysis.idle:

@@ -3,9 +3,10 @@ import { restate, watch } from "./viewer.js";
 
 const SHOW_RESULT_MS = 1200;
 const ACCENT = "#45c4b0";
-const TONES = { taken: [1320], lost: [330], stopped: [440, 330], enough: [880, 1109, 1320] };
+const TONES = { taken: [1320], lost: [330], stopped: [440, 330], length: [880, 1320], enough: [880, 1109, 1320] };
 
 const byId = (id) => document.getElementById(id);
+const finish = byId("finish").querySelector("form");
 const sound = new AudioContext();
 addEventListener("pointerup", () => sound.resume());
 
@@ -64,6 +65,7 @@ let last = {};
 
 function signal(state) {
   if (state.complete) play(TONES.enough);
+  else if (state.may_finish > last.may_finish) play(TONES.length);
   else if (state.lost > last.lost) play(TONES.lost);
   else if (state.mode !== last.mode && ["failed", "warning"].includes(state.hint[0])) play(TONES.stopped);
   else if (state.taken > last.taken) {
@@ -85,6 +87,10 @@ function show(state, pen) {
     if (state.mode === "hand") shadeCounted(pen, state.counted);
     drawMap(state.counted, pen.canvas.width / pen.canvas.height);
   }
+  if (state.may_finish) {
+    delete finish.dataset.confirm;
+    finish.querySelector("button").classList.add("primary");
+  }
   signal(state);
   last = state;
   return !state.complete;
@@ -92,7 +98,4 @@ function show(state, pen) {
 
 await watch(show, () => (last.taken === undefined ? {} : { taken: last.taken }));
 
-const finish = byId("finish").querySelector("form");
-delete finish.dataset.confirm;
-finish.querySelector("button").classList.add("primary");
 setTimeout(() => finish.requestSubmit(), SHOW_RESULT_MS);
