@@ -94,6 +94,7 @@ def test_only_a_supervisor_enrols_shares_names_or_accepts_a_model(client, lab, s
     assert not names.is_sharing(station.store)
 
     client.sign_in("supervisor")
+    assert "New model: site-2027" in client.words("/models")
     assert "Shared with the lab" in rig.words_of(client.submit("/sync/names", share="yes"))
     assert "does not know" in rig.words_of(client.submit("/models/install", file=offered))
     signer = bytes(SigningKey(bytes(32)).verify_key).hex()

@@ -11,14 +11,15 @@ from tbscreen.bundle.archive import BundleError, BundleUntrusted, unpack_bundle
 from tbscreen.bundle.installed import Role
 from tbscreen.bundle.trust import BUILTIN_FOLDER, bundle_bytes, read_bundle
 from tbscreen.kiosk import forms
-from tbscreen.kiosk.context import Tile, current_user, supervisor_only, workplace
+from tbscreen.kiosk.context import Tile, current_store, current_user, supervisor_only, workplace
 from tbscreen.kiosk.language import N_, _, error_text
 from tbscreen.kiosk.wording import file_name
 from tbscreen.station.bundles import can_read_xrays, install_bundle
 from tbscreen.station.entry import Refused
 from tbscreen.station.home import Home
-from tbscreen.station.syncing import downloads_of
+from tbscreen.station.syncing import downloads_of, offered_bundles
 from tbscreen.station.usb import usb_files
+from tbscreen.sync.ledger import Ledger
 
 blueprint = Blueprint("models", __name__, url_prefix="/models")
 
@@ -44,7 +45,10 @@ def page() -> str:
             fault = error_text(error) if isinstance(error, BundleError) else error.strerror
             in_use.append((role, len(history), "", fault))
     files = [(path, _hash_of(path, path.stat().st_mtime_ns) in hashes) for path in _files()]
-    return render_template("models.html", in_use=in_use, files=files, built_in=BUILTIN_FOLDER)
+    offers = [one for one in offered_bundles(home, Ledger(current_store())) if one.path]
+    return render_template(
+        "models.html", in_use=in_use, offers=offers, files=files, built_in=BUILTIN_FOLDER
+    )
 
 
 @blueprint.post("/install")
