@@ -87,7 +87,11 @@ def test_a_learner_that_gets_it_wrong_writes_nothing(site, tmp_path, monkeypatch
     def misled(self, frame, um_per_px, seen, group):
         self.add_boxed(frame, um_per_px, [detection.box for detection in seen.detections], group)
 
+    def blind(self, frame, um_per_px, seen, min_score, group):
+        self.add_boxed(frame, um_per_px, [], group)
+
     monkeypatch.setattr(adaptation.CascadeLearner, "add_negative", misled)
+    monkeypatch.setattr(adaptation.CascadeLearner, "add_positive", blind)
     (tmp_path / "site.zip").write_bytes(b"the bundle in use")
     assert "no bundle was written" in refusal(main, *adapting(site, tmp_path / "site.zip"))
     assert (tmp_path / "site.zip").read_bytes() == b"the bundle in use"

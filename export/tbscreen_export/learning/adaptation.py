@@ -1,6 +1,6 @@
 """Learning a site from slides known only as positive or negative."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -85,7 +85,9 @@ def learner_for(old: Bundle, checkpoints: Path, steps: int, seed: int) -> Learne
 def adapt(old: Bundle, slides: Sequence[Slide], learner: Learner) -> Adapted:
     """Every slide is read by a detector that never saw it; the one returned has seen them all."""
     _require_enough([slide.positive for slide in slides], "")
-    before = _usable(_study(old, *each, learner) for each in numbered(slides, "Mining"))
+    readings = (_study(old, *each, learner) for each in numbered(slides, "Mining"))
+    before = [reading for reading in readings if any(field.usable for field in reading.fields)]
+    _require_enough([reading.slide.positive for reading in before], " with usable fields")
     old_performance = _performance(before, old.smear.min_score, old.smear.rule)
     if old_performance.bacilli_per_mm2 * _area_mm2(before, True) < LEAST_BACILLI:
         raise BadInput(
@@ -93,7 +95,10 @@ def adapt(old: Bundle, slides: Sequence[Slide], learner: Learner) -> Adapted:
             "would. Check the labels and the pixel size, or add strongly positive slides."
         )
 
-    after = _usable(_cross_validate(old, [reading.slide for reading in before], learner))
+    after = list(_cross_validate(old, [reading.slide for reading in before], learner))
+    # A doubtful field passes the gate only on its detections, so it may now be refused.
+    if not (_area_mm2(after, True) and _area_mm2(after, False)):
+        raise _not_better("refuses every field of one kind of slide")
     min_score = equally_sensitive_score(after, old_performance)
     um_per_px, frame_px = usual_camera(
         (r.slide.um_per_px, p) for r in before for p in r.slide.pictures
@@ -173,12 +178,6 @@ def _require_enough(positives: Sequence[bool], condition: str) -> None:
             f"negative slides{condition}, and has {positives.count(True)} and "
             f"{positives.count(False)}. Give each a folder, and check the stain and pixel size."
         )
-
-
-def _usable(readings: Iterable[Reading]) -> list[Reading]:
-    kept = [reading for reading in readings if any(field.usable for field in reading.fields)]
-    _require_enough([reading.slide.positive for reading in kept], " with usable fields")
-    return kept
 
 
 def _study(old: Bundle, slide: Slide, title: str, learner: Learner) -> Reading:
