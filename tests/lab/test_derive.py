@@ -5,7 +5,6 @@ import pytest
 
 from tbscreen.core.clinic_records import Specimen
 from tbscreen.core.grading import Grade
-from tbscreen.reports.indicators import counts_in
 from tbscreen.reports.periods import Period
 from tbscreen.reports.standing import results_of
 from tbscreen.store.codec import body_of
@@ -14,6 +13,7 @@ from tbscreen_lab.listing import Selection
 from tbscreen_lab.main import main
 from tests.lab.supervision import deliver
 from tests.reports.clinic import Clinic
+from tests.reports.recount import counts_in
 from tests.support import json_lines, refusal, run
 
 PERIODS = [Period.parse(text) for text in ("2026Q1", "2026Q2", "202603", "202604")]

@@ -15,7 +15,6 @@ from alembic.config import Config
 from nacl.signing import SigningKey
 
 from tbscreen.cli.main import main as tbscreen
-from tbscreen.reports.indicators import counts_in
 from tbscreen.reports.periods import Period
 from tbscreen.reports.recheck import GRID_GRADES, Finding, classify
 from tbscreen.station.home import Home
@@ -28,6 +27,7 @@ from tbscreen_lab.database import MIGRATIONS, open_database
 from tbscreen_lab.main import main
 from tbscreen_lab.tables import metadata
 from tests.lab.supervision import Visitor, words
+from tests.reports.recount import counts_in
 from tests.support import ROOT, json_lines, run
 
 RELEASED = ROOT / "tests" / "released" / "lab-0.1.0"

@@ -16,6 +16,7 @@ from tbscreen.reports.register import REGISTER_HEADINGS, Person, register_rows, 
 from tbscreen.reports.spreadsheet import RESULT_HEADINGS, csv_bytes, results_table
 from tbscreen.reports.standing import results_of
 from tests.reports.clinic import Clinic
+from tests.reports.recount import counts_in, workloads
 
 QUARTER = Period.parse("2026Q1")
 
@@ -63,7 +64,7 @@ def test_the_register_enters_only_released_results(results):
 
 
 def test_patients_and_slides_are_counted_apart_and_a_correction_once(results):
-    counts = indicators.counts_in(QUARTER, results)
+    counts = counts_in(QUARTER, results)
     shares = {name: one.share(counts) for name, one in indicators.INDICATORS.items()}
     assert {name: (share.count, share.out_of) for name, share in shares.items()} == {
         "diagnosis_positivity": (3, 3),
@@ -84,19 +85,19 @@ def test_patients_and_slides_are_counted_apart_and_a_correction_once(results):
 
 
 def test_a_patient_whose_specimens_span_two_quarters_counts_in_the_first(results):
-    counts = indicators.counts_in(QUARTER.shifted(1), results)
+    counts = counts_in(QUARTER.shifted(1), results)
     assert (counts["diagnosis_patients"], counts["diagnosis_slides_positive"]) == (0, 1)
 
 
 def test_a_release_timed_before_its_receipt_is_not_counted_as_prompt():
     clinic = Clinic()
     clinic.slide(1, "negative", received_at="2026-02-04")
-    counts = indicators.counts_in(QUARTER, results_of(clinic.records))
+    counts = counts_in(QUARTER, results_of(clinic.records))
     assert (counts["diagnosis_slides"], counts["timed"], counts["within_24_hours"]) == (1, 0, 0)
 
 
 def test_workload_goes_to_whoever_first_released(results):
-    assert indicators.workloads(results) == [indicators.Workload("tech", 7, 2, 5)]
+    assert workloads(results) == [indicators.Workload("tech", 7, 2, 5)]
 
 
 def test_the_results_table_says_what_is_unreleased(results):

@@ -7,13 +7,13 @@ import pytest
 
 from tbscreen.core.grading import Grade
 from tbscreen.core.xray_records import XrayRelease, XrayResult
-from tbscreen.reports.indicators import counts_in, workloads
 from tbscreen.reports.periods import Period
 from tbscreen.reports.standing import results_of
 from tbscreen.station import totals
 from tbscreen.station.exports import csv_of
 from tbscreen.station.specimens import reject_specimen
 from tbscreen.store.database import Store
+from tests.reports.recount import counts_in, workloads
 from tests.station.desk import Desk
 
 START = datetime(2026, 3, 26, 9, tzinfo=UTC)

@@ -16,7 +16,6 @@ from nacl.signing import SigningKey
 
 from tbscreen.core.errors import BadInput
 from tbscreen.core.records import digest
-from tbscreen.reports.indicators import counts_in
 from tbscreen.reports.periods import Period
 from tbscreen.reports.standing import results_of
 from tbscreen.store.codec import decode_record
@@ -27,6 +26,7 @@ from tbscreen_lab.database import open_database
 from tbscreen_lab.sync.enrolment import station_named
 from tests.lab.supervision import deliver
 from tests.reports.clinic import Clinic
+from tests.reports.recount import counts_in
 from tests.sync.rig import Lab, add_slide
 
 ALICE, BOB = SigningKey(bytes(32)), SigningKey(bytes([1]) * 32)

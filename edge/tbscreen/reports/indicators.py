@@ -8,7 +8,7 @@ from datetime import date, timedelta
 from tbscreen.core.grading import Grade
 from tbscreen.core.intervals import wilson_interval
 from tbscreen.core.sequential import Decision
-from tbscreen.reports.periods import Period, day_of, moment
+from tbscreen.reports.periods import day_of, moment
 from tbscreen.reports.register import RegisterRow, register_rows
 from tbscreen.reports.results import Controls, Film, Result, Smear, Status
 from tbscreen.reports.spreadsheet import Cell
@@ -135,12 +135,6 @@ def counts_by_day(results: Iterable[Result]) -> dict[date, Counts]:
     return days
 
 
-def counts_in(period: Period, results: Iterable[Result]) -> Counts:
-    """A patient counts on the day of the row's first specimen, so give whole register rows."""
-    days = counts_by_day(results)
-    return sum((counts for day, counts in days.items() if day in period), Counter())
-
-
 def false_alarms_per_mm2(counts: Mapping[str, int]) -> float | None:
     """The machine's detections on slides that a person released as negative."""
     slides = counts["scanned_negatives"]
@@ -164,10 +158,6 @@ def first_release(result: Result) -> tuple[str, date] | None:
     if not (isinstance(result, Smear) and result.versions):
         return None
     return result.versions[0].release.released_by, day_of(result.versions[0].at)
-
-
-def workloads(results: Iterable[Result]) -> list[Workload]:
-    return workloads_of(Counter(filter(None, map(first_release, results))))
 
 
 def workloads_of(slides: Mapping[tuple[str, date], int]) -> list[Workload]:
