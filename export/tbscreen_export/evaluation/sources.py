@@ -7,8 +7,6 @@ from tbscreen.bundle.archive import Bundle
 from tbscreen.cli.output import warn, with_progress
 from tbscreen.core.errors import BadInput
 from tbscreen.core.sequential import SafeRule
-from tbscreen.station.folders import pixel_size_for
-from tbscreen.station.home import Home
 from tbscreen.vision.loading import detector_for
 from tbscreen_export.box_metrics import ScoredField
 from tbscreen_export.boxes import BoxedSet
@@ -17,6 +15,7 @@ from tbscreen_export.evaluation.per_bacillus import score_boxed
 from tbscreen_export.evaluation.per_slide import drawn_at_their_rates, rules_beside
 from tbscreen_export.evaluation.report import Section, section
 from tbscreen_export.evaluation.simulated import simulated_slides
+from tbscreen_export.slide_folders import pixel_size_of
 
 # Enough for the means to settle, however many subjects share them.
 _DRAWN_SLIDES = 2800
@@ -27,7 +26,7 @@ def marked_section(
 ) -> Section:
     if marked.unmarked:
         warn(f"{len(marked.unmarked)} pictures have no entry among the boxes and are left out.")
-    size = pixel_size_for(folder, Home.at(None), um_per_px)
+    size = pixel_size_of(folder, [field.path for field in marked.fields], um_per_px, bundle)
     return section(
         f"Marked fields in {folder.resolve().name}",
         bundle.smear.rule,
