@@ -29,7 +29,7 @@ from tbscreen_export.signing import sign_in_memory
 
 _SCALE = "who-fm-200x"
 _TRAINING_FIELDS, _THRESHOLD_FIELDS, _COHORT_SLIDES = 700, 1500, 30
-_THRESHOLD_DEBRIS = 4  # each field then stands for four ordinary ones
+_THRESHOLD_DEBRIS = 6  # each field then stands for six ordinary ones
 # Under the paper's 0.024, so that chance seldom puts another 1,000 mm² above that.
 _FALSE_ALARMS_PER_MM2 = 0.018
 _FIELDS_PER_LENGTH = 50

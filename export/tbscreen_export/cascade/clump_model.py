@@ -1,6 +1,5 @@
 """Teaching the perceptron that splits clumps, from simulated fields."""
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -8,18 +7,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from skl2onnx.algebra import onnx_ops as ops
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.neural_network import MLPClassifier
 
 from tbscreen.vision.clumps import CLUMP_MODEL, MOST_RODS, PLACES, VIEW, clump_inputs
 from tbscreen.vision.features import LOG_ELONGATION
 from tbscreen_export.cascade.examples import Candidates, marked_objects
+from tbscreen_export.cascade.perceptron import Lesson, fit_perceptron
 from tbscreen_export.cascade.svm import OPSET, exported
 
 _REACH_PX = 18  # a rod further than this from every object belongs to none
 _NEAR_PX = 2.3
 _HIDDEN = (128, 128)
-_EPOCHS = 24
+_EPOCHS = 48
 _MIRRORS = [(1, 1), (1, -1), (-1, 1), (-1, -1)]
 
 
@@ -58,18 +57,18 @@ def fit_clump_model(fields: Sequence[Clumps]) -> dict[str, bytes]:
     """The model's files for a bundle."""
     views = np.vstack([field.views for field in fields]).reshape(-1, *VIEW.shape)
     rods = np.vstack([field.rods for field in fields])
-    perceptron = MLPClassifier(_HIDDEN, max_iter=1, warm_start=True, random_state=0)
-    for epoch in range(_EPOCHS):
+
+    def mirrored(epoch: int) -> Lesson:
         inputs, targets = [], []
         for part, (down, along) in enumerate(np.roll(_MIRRORS, epoch, axis=0)):
-            mirrored = views[part :: len(_MIRRORS), ::down, ::along]
             own = rods[part :: len(_MIRRORS)]
-            inputs.append(clump_inputs(mirrored.reshape(len(own), -1)))
+            seen = views[part :: len(_MIRRORS), ::down, ::along]
+            inputs.append(clump_inputs(seen.reshape(len(own), -1)))
             targets.append(_targets(along * own.real + 1j * down * own.imag))
-        perceptron.set_params(learning_rate_init=2e-3 * (1 - epoch / _EPOCHS))
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            perceptron.fit(np.vstack(inputs), np.vstack(targets))
-    known = inputs[0][:4]
+        return np.vstack(inputs), np.vstack(targets)
+
+    perceptron = fit_perceptron(_HIDDEN, _EPOCHS, mirrored)
+    known = clump_inputs(views[:4].reshape(4, -1))
     graph = _layers(perceptron).to_onnx({"views": known}, target_opset=OPSET)
     return exported(CLUMP_MODEL, graph, known, perceptron.predict_proba(known))
 

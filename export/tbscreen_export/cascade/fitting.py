@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 from msgspec.structs import replace
 from numpy.typing import NDArray
-from sklearn.decomposition import PCA
+from sklearn.decomposition import PCA, TruncatedSVD
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import StratifiedGroupKFold
 from sklearn.pipeline import Pipeline, make_pipeline
@@ -27,6 +27,7 @@ from tbscreen.vision.cascade import (
 from tbscreen.vision.quality import WIDEST_UM
 from tbscreen.vision.segmentation import Floats
 from tbscreen_export.cascade.examples import Examples
+from tbscreen_export.cascade.perceptron import fit_perceptron
 from tbscreen_export.cascade.svm import ReducedSvm, svm_files
 
 Labels = NDArray[np.bool_]
@@ -122,7 +123,7 @@ def _fit_first_svms(examples: Examples, costs: Floats, seed: int) -> tuple[Pipel
     scaler = _scaler(examples.features)
     feature_svm = ReducedSvm(300, 0.01, 10, seed)
     feature_svm.fit(scaler.transform(examples.features), labels, costs)
-    axes = _axes(examples.pixels, 40)
+    axes = _axes(examples.pixels)
     pixel_svm = ReducedSvm(700, 0.06, 10, seed).fit(axes.transform(examples.pixels), labels, costs)
     return make_pipeline(scaler, feature_svm), make_pipeline(axes, pixel_svm)
 
@@ -136,10 +137,21 @@ def _fit_ridge_svm(
     kept = _hard(labels, logits) & ~is_spare
     scaler = _scaler(rows[kept])
     scaled = scaler.transform(rows[kept])
-    axes = _axes(scaled, 56)
+    axes = _telling_axes(scaled, labels[kept], seed)
     points = axes.transform(scaled)
+    # The hinge is flat beyond the margin, so dearer false alarms keep the threshold inside it.
+    costs = costs * np.where(labels, 1, 3).astype(np.float32)
     svm = ReducedSvm(1000, 0.35 / float(points.var(axis=0).sum()), 10, seed)
     return make_pipeline(scaler, axes, svm.fit(points, labels[kept], costs[kept]))
+
+
+def _telling_axes(rows: Floats, labels: Labels, seed: int) -> TruncatedSVD:
+    """The directions that a perceptron's first layer finds useful, each as long as it is useful."""
+    first, second, _ = fit_perceptron((128, 64), 15, lambda _: (rows, labels), seed).coefs_
+    axes = TruncatedSVD(56, algorithm="arpack", random_state=seed)
+    axes.fit((first * np.linalg.norm(second, axis=1)).T)
+    axes.components_ *= axes.singular_values_[:, None]
+    return axes
 
 
 def _hard(labels: Labels, logits: Logits) -> Labels:
@@ -154,8 +166,8 @@ def _scaler(rows: Floats) -> StandardScaler:
     return scaler
 
 
-def _axes(rows: Floats, components: int) -> PCA:
-    axes = PCA(min(components, len(rows) - 1), svd_solver="covariance_eigh").fit(rows)
+def _axes(rows: Floats) -> PCA:
+    axes = PCA(min(40, len(rows) - 1), svd_solver="covariance_eigh").fit(rows)
     # Halfway to whitening: fine detail counts for more, and noise does not take over.
     axes.components_ /= np.maximum(axes.explained_variance_[:, None], 1e-6) ** 0.25
     return axes
