@@ -1,7 +1,7 @@
 """What each release stored must keep opening, whole."""
 
 import json
-import tarfile
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -26,8 +26,8 @@ KINDS_OF_THE_FIRST_RELEASE = {
 
 @pytest.fixture(params=ARCHIVES, ids=lambda path: path.name)
 def facts(request, tmp_path, monkeypatch):
-    with tarfile.open(request.param) as archive:
-        archive.extractall(tmp_path, filter="data")
+    # Debian 12's Python has no extraction filters, and later ones warn without them.
+    subprocess.run(["tar", "-xf", request.param, "-C", tmp_path], check=True)
     # This computer's clock may be behind that of the one that wrote the records.
     monkeypatch.setattr(clock, "is_behind", lambda store, moment: False)
     return json.loads((tmp_path / "facts.json").read_text())
