@@ -6,6 +6,7 @@ Pictures are taken to be 0.25 µm per pixel. Simulated fields are always timed t
 """
 
 import statistics
+import time
 from functools import partial
 from pathlib import Path
 
@@ -41,14 +42,18 @@ def main(pictures, rounds):
     rows, ratios = [], []
     for name, frame in [*real, *simulated_fields()]:
         field = detector.analyse(frame)
+        process, thread = time.process_time(), time.thread_time()
         # Taking turns with the yardstick lets both feel the same neighbours.
         pairs = [
             (cpu_ms(partial(detector.analyse, frame), 7), yardstick_ms(5)) for _ in range(rounds)
         ]
         ratios.append(statistics.median(ms / yardstick for ms, yardstick in pairs))
         ms = statistics.median(ms for ms, _ in pairs)
-        rows.append((name, field.reason or len(field.detections), f"{ms:.1f}", f"{ratios[-1]:.2f}"))
-    print_table(["field", "detections", "ms", "yardsticks"], rows)
+        # Over 1, a library's idle threads are spinning, and inflate the yardstick too.
+        threads = (time.process_time() - process) / (time.thread_time() - thread)
+        found = field.reason or len(field.detections)
+        rows.append((name, found, f"{ms:.1f}", f"{ratios[-1]:.2f}", f"{threads:.1f}"))
+    print_table(["field", "detections", "ms", "yardsticks", "threads busy"], rows)
     if real:
         mean, worst = statistics.mean(ratios[: len(real)]), max(ratios[: len(real)])
         print(f"Given fields: mean {mean:.2f}, worst {worst:.2f} yardsticks.")

@@ -33,8 +33,8 @@ def clump_inputs(views: NDArray[np.uint8]) -> Floats:
 
 def object_boxes(objects: Objects) -> Indices:
     """Rows of xmin, ymin, xmax, ymax in the frame's pixels."""
-    points = np.column_stack([objects.x, objects.y])
-    low, high = (edge.reduceat(points, objects.starts) for edge in (np.minimum, np.maximum))
+    points = np.array([objects.x, objects.y])
+    low, high = (edge.reduceat(points, objects.starts, 1).T for edge in (np.minimum, np.maximum))
     # Outlines keep one pixel from their patch's edge, so the margin stays inside the frame.
     edges = np.hstack([low - _MARGIN_PX, high + 1 + _MARGIN_PX])
     return _in_frame(edges, objects.corners, objects.scale)

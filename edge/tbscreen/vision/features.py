@@ -55,8 +55,10 @@ class LevelView:
     ) -> NDArray[np.uint8]:
         """One row of brightness for each chosen object."""
         cos, sin = np.cos(pose.angle[chosen]), np.sin(pose.angle[chosen])
-        x = np.array([cos, -sin, pose.x[chosen]]).T @ self._grid
-        y = np.array([sin, cos, pose.y[chosen]]).T @ self._grid
+        turns = np.array([[cos, -sin, pose.x[chosen]], [sin, cos, pose.y[chosen]]])
+        # One small product for each object: a large one wakes BLAS's threads, which then spin.
+        x, y = points = np.empty((2, len(chosen), len(self.along)), np.float32)
+        np.matmul(turns.transpose(2, 0, 1).copy(), self._grid, out=points.swapaxes(0, 1))
         np.clip(x, 0, PATCH_PX - 1, out=x)
         x += (objects.patches[chosen, None] * PATCH_PX).astype(np.float32)
         return np.asarray(cv2.remap(strip, x, y, cv2.INTER_LINEAR), np.uint8)
@@ -134,7 +136,7 @@ def _boundaries(objects: Objects) -> tuple[Floats, Floats]:
     outline = points[starts + before % lengths]
     outline += (points[starts + (before + 1) % lengths] - outline) * (part / _BOUNDARY_POINTS)
     perimeter = np.abs(np.diff(outline)).sum(axis=1) * UM_PER_PX
-    spectrum = np.abs((outline[:, 1:] - outline[:, :1]) @ _FOURIER)
+    spectrum = np.abs((outline[:, None, 1:] - outline[:, None, :1]) @ _FOURIER)[:, 0]
     # OpenCV traces outlines anticlockwise on the screen, which makes -1 the leading harmonic.
     leading = np.maximum(spectrum[:, 1:2], 1e-3)
     return perimeter, np.delete(spectrum, 1, axis=1) / leading
