@@ -15,22 +15,17 @@ import time
 from pathlib import Path
 
 import httpx
-import msgspec
 
 from benchmarks.timing import timed
-from tbscreen.bundle.trust import AcceptedKeys
 from tbscreen.simulate.optics import Optics
 from tbscreen.simulate.render import render
 from tbscreen.simulate.smear import Smear
 from tbscreen.station.backup import recovery_code
-from tbscreen.station.installation import Installation
-from tbscreen.station.kit import EDITION, Edition
 from tbscreen.station.pictures import keep_field
 from tbscreen.station.update import apply_update
-from tests.deploy.test_update import KEY, OLD, package_files, write_kit
+from tests.deploy.test_update import old_installation, package_files, write_kit
 from tests.kiosk import rig
 from tests.station.desk import Desk
-from tests.support import ROOT
 
 
 def filled(folder, slides):
@@ -60,12 +55,7 @@ def kiosk_s(home):
 
 
 def update_s(home, folder):
-    installation = Installation(folder / "factory", folder / "keys", folder / "software")
-    installation.factory.mkdir()
-    installation.updates.mkdir()
-    (installation.factory / "tbscreen").symlink_to(ROOT / "edge" / "tbscreen")
-    (installation.factory / EDITION).write_bytes(msgspec.json.encode(Edition("8", OLD)))
-    AcceptedKeys(installation.keys).accept(bytes(KEY.verify_key).hex())
+    installation = old_installation(folder)
     os.environ["TBSCREEN_USB"] = str(write_kit(folder / "kit", package_files()))
     started = time.perf_counter()
     apply_update(installation, home)

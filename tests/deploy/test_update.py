@@ -43,15 +43,19 @@ def write_kit(folder, files, made=NEW, key=KEY):
     return folder
 
 
-@pytest.fixture
-def installation(tmp_path):
-    made = Installation(tmp_path / "factory", tmp_path / "keys", tmp_path / "software")
+def old_installation(folder):
+    made = Installation(folder / "factory", folder / "keys", folder / "software")
     made.factory.mkdir()
     made.updates.mkdir()
     (made.factory / "tbscreen").symlink_to(ROOT / "edge" / "tbscreen")
     (made.factory / EDITION).write_bytes(msgspec.json.encode(Edition("8", OLD)))
     AcceptedKeys(made.keys).accept(bytes(KEY.verify_key).hex())
     return made
+
+
+@pytest.fixture
+def installation(tmp_path):
+    return old_installation(tmp_path)
 
 
 @pytest.fixture
